@@ -1,0 +1,1 @@
+//! The manifest: its types, loading and validation.

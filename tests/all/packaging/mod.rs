@@ -1,0 +1,1 @@
+//! The container action and the GitLab component.

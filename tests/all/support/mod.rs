@@ -1,0 +1,1 @@
+//! Starts sandboxes and runs commands in them.
