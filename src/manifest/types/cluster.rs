@@ -1,0 +1,101 @@
+//! The `cluster` section.
+
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Cidr, Peer, PublicAccess, Subnets, Version};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Cluster {
+    /// The cluster's name. Default: the manifest's.
+    pub name: Option<String>,
+    /// Something else made the cluster: this manifest adds to it, and leaves its own settings alone.
+    pub existing: bool,
+    /// The Kubernetes version, such as "1.34". Required unless the cluster is `existing`.
+    pub version: Option<Version>,
+    /// The VPC's Name tag or id. Default: the account's default VPC.
+    pub vpc: Option<String>,
+    /// The control plane's subnets, in two zones or more. Default: the private ones if there are any, else all.
+    pub subnets: Option<Subnets>,
+    /// Gives the VPC's subnets the tags by which load balancers find them.
+    pub tag_subnets: bool,
+    /// More security groups for the control plane: names or ids.
+    pub security_groups: Vec<String>,
+    /// Who can reach the Kubernetes API.
+    pub endpoint: Endpoint,
+    /// The addresses of pods and services. It cannot change. Default for a new cluster: ipv4.
+    pub ip_family: Option<IpFamily>,
+    /// The range of service addresses: private, /12 to /24, outside the VPC. It cannot change. Default: EKS chooses.
+    pub service_cidr: Option<Cidr>,
+    /// The KMS key that encrypts Secrets: an alias, id or ARN. Once set, it cannot be changed or removed.
+    pub secrets_key: Option<String>,
+    /// The control plane logs to send to CloudWatch.
+    pub logs: BTreeSet<LogType>,
+    /// What happens when standard support for the version ends.
+    pub support: Support,
+    /// How IAM identities are mapped to Kubernetes. It only moves towards API, the default for a new cluster.
+    pub auth_mode: Option<AuthMode>,
+    /// The ARN of an existing role for the control plane. Default: one is created.
+    pub role: Option<String>,
+    /// Makes EKS refuse to delete the cluster.
+    pub deletion_protection: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Endpoint {
+    /// Whether the API has addresses inside the VPC.
+    pub private: bool,
+    /// Who on the internet may reach the API: everyone (`true`), no one (`false`), or up to 40 CIDRs.
+    pub public: PublicAccess,
+    /// Who may reach the private endpoint: security groups, CIDRs and prefix lists. Default: the whole VPC.
+    pub allow: Option<Vec<Peer>>,
+    /// Goes on with a change even if this runner loses access by it.
+    pub allow_lockout: bool,
+}
+
+impl Default for Endpoint {
+    fn default() -> Self {
+        Self { private: true, public: PublicAccess::On, allow: None, allow_lockout: false }
+    }
+}
+
+words! {
+    #[derive(Default)]
+    IpFamily {
+        #[default]
+        Ipv4 = "ipv4",
+        Ipv6 = "ipv6",
+    }
+}
+
+words! {
+    LogType {
+        Api = "api",
+        Audit = "audit",
+        Authenticator = "authenticator",
+        ControllerManager = "controllerManager",
+        Scheduler = "scheduler",
+    }
+}
+
+words! {
+    #[derive(Default)]
+    Support {
+        Standard = "standard",
+        #[default]
+        Extended = "extended",
+    }
+}
+
+// In the order in which a cluster may move through them.
+words! {
+    AuthMode {
+        ConfigMap = "CONFIG_MAP",
+        ApiAndConfigMap = "API_AND_CONFIG_MAP",
+        Api = "API",
+    }
+}
