@@ -1,0 +1,1 @@
+"""The AWS services, behind one front door."""

@@ -1,0 +1,31 @@
+"""What the supervisor shares with every service."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sandbox.calls import CallLog
+from sandbox.faults import Faults
+from sandbox.processes import Processes
+
+ACCOUNT = "123456789012"
+REGION = "eu-west-1"
+
+
+@dataclass
+class World:
+    directory: Path  # private, and removed at the end
+    tools: Path  # etcd, kube-apiserver, kubectl and the like
+    processes: Processes
+    env: dict[str, str]  # what the user's command gets; services add to it as they start
+    calls: CallLog = field(default_factory=CallLog)
+    faults: Faults = field(default_factory=Faults)
+    # What `control.call` reaches. Each call runs on its own thread, and takes and returns JSON values.
+    commands: dict[str, Callable[..., Any]] = field(default_factory=dict)
+
+    def add_program(self, name: str, script: str) -> None:
+        """Puts a shell script on the command's PATH."""
+        path = self.directory / "bin" / name
+        path.write_text(f"#!/bin/sh\n{script}\n")
+        path.chmod(0o755)
