@@ -1,4 +1,22 @@
 //! Plans an EKS cluster and all that runs on it, and applies exactly that plan.
+//!
+//! The command line is the interface. `docs/architecture.md` has the layers.
+#![allow(dead_code, unused_imports)]
 
-pub mod error;
-pub mod manifest;
+mod aws;
+mod ci;
+mod cli;
+mod deploy;
+mod engine;
+mod error;
+mod expand;
+mod kinds;
+mod kubernetes;
+mod manifest;
+mod model;
+mod net;
+mod plan;
+mod render;
+mod resolve;
+
+pub use cli::main;

@@ -1,5 +1,10 @@
 //! Tests of the binary, against the sandbox.
 
+mod ci;
+mod cluster;
+mod compute;
+mod identity;
 mod manifest;
 mod packaging;
 mod support;
+mod workloads;

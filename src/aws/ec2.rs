@@ -1,0 +1,73 @@
+//! Tags, filters and security group rules, between our forms and EC2's.
+
+use aws_sdk_ec2::types::{Filter, IpPermission, ResourceType, Tag, TagSpecification};
+
+use super::{Aws, Sent};
+use crate::error::Result;
+use crate::model::Tags;
+use crate::model::security_group::{Peer, Rule};
+use crate::model::tags::TagChange;
+
+pub fn filter(name: &str, values: impl IntoIterator<Item = impl Into<String>>) -> Filter {
+    Filter::builder().name(name).set_values(Some(values.into_iter().map(Into::into).collect())).build()
+}
+
+pub fn tags_from(tags: &[Tag]) -> Tags {
+    tags.iter().filter_map(|tag| Some((tag.key.clone()?, tag.value.clone().unwrap_or_default()))).collect()
+}
+
+pub fn tags_for(tags: &Tags) -> Vec<Tag> {
+    tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build()).collect()
+}
+
+/// Tags for a creating call.
+pub fn tagged(kind: ResourceType, tags: &Tags) -> TagSpecification {
+    TagSpecification::builder().resource_type(kind).set_tags(Some(tags_for(tags))).build()
+}
+
+/// One rule for each peer of each permission of the group `group_id`.
+pub fn rules_from(group_id: &str, permissions: &[IpPermission], egress: bool) -> Vec<Rule> {
+    let of_one = |permission: &IpPermission| {
+        let protocol = permission.ip_protocol().unwrap_or("-1").to_owned();
+        let ports = permission.from_port.zip(permission.to_port).filter(|ports| protocol != "-1" && *ports != (-1, -1));
+        let v4 = permission.ip_ranges().iter().filter_map(|range| range.cidr_ip.clone());
+        let v6 = permission.ipv6_ranges().iter().filter_map(|range| range.cidr_ipv6.clone());
+        let lists = permission.prefix_list_ids().iter().filter_map(|list| list.prefix_list_id.clone());
+        let groups = permission.user_id_group_pairs().iter().filter_map(|pair| pair.group_id.clone());
+        let groups = groups.map(|id| if id == group_id { Peer::Itself } else { Peer::Group(id) });
+        let peers = v4.chain(v6).map(Peer::Cidr).chain(lists.map(Peer::PrefixList)).chain(groups);
+        peers.map(|peer| Rule { egress, protocol: protocol.clone(), ports, peer }).collect::<Vec<_>>()
+    };
+    permissions.iter().flat_map(of_one).collect()
+}
+
+pub fn permission_for(group_id: &str, rule: &Rule) -> IpPermission {
+    use aws_sdk_ec2::types::{IpRange, Ipv6Range, PrefixListId, UserIdGroupPair};
+    // ICMP has types and codes in place of ports, and must name them: -1 is any.
+    let ports = rule.ports.or(rule.protocol.starts_with("icmp").then_some((-1, -1)));
+    let permission = IpPermission::builder().ip_protocol(&rule.protocol);
+    let permission = permission.set_from_port(ports.map(|ports| ports.0)).set_to_port(ports.map(|ports| ports.1));
+    let group = |id: &str| UserIdGroupPair::builder().group_id(id).build();
+    match &rule.peer {
+        Peer::Cidr(cidr) if cidr.contains(':') => permission.ipv6_ranges(Ipv6Range::builder().cidr_ipv6(cidr).build()),
+        Peer::Cidr(cidr) => permission.ip_ranges(IpRange::builder().cidr_ip(cidr).build()),
+        Peer::PrefixList(id) => permission.prefix_list_ids(PrefixListId::builder().prefix_list_id(id).build()),
+        Peer::Group(id) => permission.user_id_group_pairs(group(id)),
+        Peer::Itself => permission.user_id_group_pairs(group(group_id)),
+    }
+    .build()
+}
+
+impl Aws {
+    pub async fn change_ec2_tags(&self, id: &str, change: &TagChange) -> Result<()> {
+        if !change.remove.is_empty() {
+            let keys = change.remove.iter().map(|key| Tag::builder().key(key).build()).collect();
+            self.ec2().delete_tags().resources(id).set_tags(Some(keys)).send().await.during("ec2:DeleteTags")?;
+        }
+        if !change.set.is_empty() {
+            let request = self.ec2().create_tags().resources(id).set_tags(Some(tags_for(&change.set)));
+            request.send().await.during("ec2:CreateTags")?;
+        }
+        Ok(())
+    }
+}

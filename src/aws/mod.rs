@@ -1,0 +1,58 @@
+//! Clients for AWS, the credentials behind them, and what we keep in SSM.
+
+pub mod cluster;
+mod credentials;
+pub mod ec2;
+mod fault;
+pub mod iam;
+mod lock;
+mod login;
+mod oidc;
+mod records;
+mod token;
+
+use std::sync::{Arc, OnceLock};
+
+use aws_config::SdkConfig;
+
+use self::credentials::Renewing;
+pub use self::fault::{Fault, Sent, Tolerate};
+pub use self::lock::{Held, Lock};
+pub use self::login::{Identity, Login};
+pub use self::records::Records;
+pub use self::token::Tokens;
+
+/// One identity in one region. Clones share their clients, which retry throttling and server errors themselves.
+#[derive(Clone)]
+pub struct Aws {
+    pub identity: Identity,
+    pub region: String,
+    credentials: Arc<Renewing>,
+    config: SdkConfig,
+    clients: Arc<Clients>,
+}
+
+macro_rules! clients {
+    ($($name:ident: $sdk:ident),*) => {
+        #[derive(Default)]
+        struct Clients {
+            $($name: OnceLock<$sdk::Client>),*
+        }
+
+        impl Aws {
+            $(pub fn $name(&self) -> &$sdk::Client {
+                self.clients.$name.get_or_init(|| $sdk::Client::new(&self.config))
+            })*
+        }
+    };
+}
+
+clients!(
+    autoscaling: aws_sdk_autoscaling,
+    ec2: aws_sdk_ec2,
+    ecr: aws_sdk_ecr,
+    eks: aws_sdk_eks,
+    iam: aws_sdk_iam,
+    kms: aws_sdk_kms,
+    ssm: aws_sdk_ssm
+);

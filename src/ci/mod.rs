@@ -1,0 +1,1 @@
+//! What a CI event leads to.

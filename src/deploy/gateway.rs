@@ -1,0 +1,66 @@
+//! Gives the Kubernetes connection what it needs from AWS.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use secrecy::SecretString;
+
+use crate::aws::{Aws, Tokens};
+use crate::error::{Doing, Problem, Result};
+use crate::kubernetes::Connection;
+use crate::kubernetes::connection::{Failure, Gateway, Server};
+use crate::manifest::Manifest;
+use crate::model::Site;
+use crate::model::cluster::{LiveCluster, UNOPENED_TAG};
+
+pub fn for_planning(aws: &Aws, manifest: &Manifest, site: &Site) -> Connection {
+    let gateway = Eks { looks_again: false, ..Eks::new(aws, site) };
+    Connection::new(Arc::new(gateway), &manifest.inventory_namespace, Duration::ZERO)
+}
+
+pub fn for_executing(aws: &Aws, manifest: &Manifest, site: &Site, patience: Duration) -> Connection {
+    Connection::new(Arc::new(Eks::new(aws, site)), &manifest.inventory_namespace, patience)
+}
+
+struct Eks {
+    aws: Aws,
+    site: Site,
+    tokens: Tokens,
+    /// An apply changes the cluster, so what the plan saw of it will not do.
+    looks_again: bool,
+}
+
+impl Eks {
+    fn new(aws: &Aws, site: &Site) -> Self {
+        Self { aws: aws.clone(), site: site.clone(), tokens: Tokens::new(aws, &site.owner.cluster), looks_again: true }
+    }
+
+    async fn cluster(&self) -> Result<Option<LiveCluster>> {
+        if self.looks_again {
+            return self.aws.describe_cluster(&self.site.owner.cluster).await;
+        }
+        Ok(self.site.cluster.clone().filter(|cluster| !cluster.tags.contains_key(UNOPENED_TAG)))
+    }
+}
+
+#[async_trait]
+impl Gateway for Eks {
+    async fn server(&self) -> Result<Option<Server>> {
+        let Some(LiveCluster { url: Some(url), certificate_authority: Some(authority), .. }) = self.cluster().await?
+        else {
+            return Ok(None);
+        };
+        Ok(Some(Server { url, authority: STANDARD.decode(authority).cannot("read the cluster's CA")? }))
+    }
+
+    async fn token(&self) -> Result<SecretString> {
+        Ok(self.tokens.get().await?.secret)
+    }
+
+    async fn explain(&self, failure: &Failure) -> Problem {
+        Problem::new(format!("cannot reach the cluster: {}", failure.detail))
+    }
+}

@@ -1,0 +1,17 @@
+//! The list of kinds.
+
+use std::rc::Rc;
+
+use crate::engine::AnyKind;
+use crate::kinds::{self, Scope};
+
+/// From foundations up to workloads. Deletions go the other way.
+pub fn all(scope: &Rc<Scope>) -> Vec<Box<dyn AnyKind>> {
+    let foundations: Vec<Box<dyn AnyKind>> = vec![];
+    itertools::concat([
+        foundations,
+        kinds::identity::all(scope),
+        kinds::compute::all(scope),
+        kinds::workloads::all(scope),
+    ])
+}

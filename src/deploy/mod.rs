@@ -1,0 +1,172 @@
+//! The flow from a loaded manifest to a plan, and from a plan to a report.
+
+mod gateway;
+mod kinds;
+mod proposal;
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::sync::OnceCell;
+
+pub use self::proposal::Proposal;
+use crate::aws::{Aws, Held, Lock, Login, Records};
+use crate::engine::{self, Interrupt, Progress};
+use crate::error::{Error, Result};
+use crate::kinds::Scope;
+use crate::manifest::{self, Loaded};
+use crate::model::{Desired, Owner};
+use crate::plan::{Report, Target};
+use crate::{expand, resolve};
+
+/// How long a path or a permission that this apply has made may take to work.
+const NEW_ACCESS_LAG: Duration = Duration::from_secs(90);
+
+/// What flags and action inputs lay over the manifest's `aws` section.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    pub role: Option<String>,
+    pub profile: Option<String>,
+    pub region: Option<String>,
+}
+
+/// Loads a manifest and runs every check that needs no network.
+pub async fn validate(request: &manifest::Request) -> Result<Loaded> {
+    let loaded = manifest::load(request)?;
+    resolve::check(&loaded).await?;
+    Ok(loaded)
+}
+
+/// A manifest, and the account that it is for.
+pub struct Deployment {
+    /// With the references bound that need only the account.
+    loaded: Loaded,
+    references: BTreeMap<String, String>,
+    owner: Owner,
+    role: Option<String>,
+    login: Login,
+    planner: Aws,
+    applier: OnceCell<Aws>,
+}
+
+impl Deployment {
+    /// Assumes the planning role, and checks the account. The applying role is assumed only when it is needed.
+    pub async fn open(loaded: Loaded, overrides: &Overrides) -> Result<Self> {
+        let manifest = &loaded.manifest;
+        let region = overrides.region.as_deref().or(manifest.aws.region.as_deref());
+        let login = Login::new(region, overrides.profile.as_deref().or(manifest.aws.profile.as_deref())).await?;
+        let which = if manifest.aws.roles.plan.is_some() { "plan" } else { "apply" };
+        let planner = assume(&login, &loaded, overrides.role.as_deref(), which).await?;
+
+        let cluster = manifest.cluster_name().to_owned();
+        let references = [
+            ("aws.account", &planner.identity.account),
+            ("aws.partition", &planner.identity.partition),
+            ("aws.region", &planner.region),
+            ("cluster.name", &cluster),
+        ];
+        let references = references.into_iter().map(|(name, value)| (name.to_owned(), value.clone())).collect();
+        let owner = Owner { region: planner.region.clone(), cluster, manifest: manifest.name.clone() };
+        let (loaded, role) = (loaded.bind(&references)?, overrides.role.clone());
+        Ok(Self { loaded, references, owner, role, login, planner, applier: OnceCell::new() })
+    }
+
+    pub fn target(&self) -> Target {
+        let Owner { region, cluster, .. } = self.owner.clone();
+        Target { account: self.planner.identity.account.clone(), region, cluster }
+    }
+
+    /// Only reads. Each call looks at the world anew.
+    pub async fn plan(&self) -> Result<Proposal> {
+        self.plan_for(expand::expand).await
+    }
+
+    /// Waits for the cluster's lock. `holder` tells others who has it. Losing it raises `interrupt`.
+    pub async fn lock(&self, holder: &str, progress: &dyn Progress, interrupt: &Interrupt) -> Result<Held> {
+        self.cluster_lock().await?.acquire(holder, progress, interrupt).await
+    }
+
+    /// Breaks the cluster's lock, and says who had it.
+    pub async fn unlock(&self) -> Result<Option<String>> {
+        self.cluster_lock().await?.break_open().await
+    }
+
+    /// This manifest's records in SSM under `topic`, as the applying role.
+    pub async fn records(&self, topic: &str) -> Result<Records> {
+        Ok(Records::new(self.applier().await?, format!("{}/{topic}", self.owner.records_path())))
+    }
+
+    /// Runs a plan that was made under `_lock`. `Err` means that nothing was started.
+    pub async fn execute(
+        &self,
+        proposal: &mut Proposal,
+        _lock: &Held,
+        progress: &dyn Progress,
+        interrupt: &Interrupt,
+    ) -> Result<Report> {
+        let aws = self.applier().await?;
+        proposal.keeps_access_of(&aws.identity)?;
+        let patience = if proposal.changes_access() { NEW_ACCESS_LAG } else { Duration::ZERO };
+        let kubernetes = gateway::for_executing(aws, &self.loaded.manifest, &proposal.context.site, patience);
+        let scope = Rc::new(Scope { aws: aws.clone(), kubernetes, context: proposal.context.clone() });
+        Ok(engine::execute(&kinds::all(&scope), &mut proposal.planned, progress, interrupt).await)
+    }
+
+    async fn plan_for(
+        &self,
+        expand: impl FnOnce(&manifest::Manifest, &crate::model::Context) -> Result<Desired>,
+    ) -> Result<Proposal> {
+        let aws = &self.planner;
+        let site = resolve::site(aws, &self.loaded.manifest, self.owner.clone()).await?;
+        let references = self.references.clone().into_iter().chain(expand::references(&self.loaded.manifest, &site));
+        let loaded = self.loaded.bind(&references.collect())?;
+        let kubernetes = gateway::for_planning(aws, &loaded.manifest, &site);
+        let context = Rc::new(resolve::context(aws, &kubernetes, &loaded, site).await?);
+        let desired = expand(&loaded.manifest, &context)?;
+        let scope = Rc::new(Scope { aws: aws.clone(), kubernetes, context: context.clone() });
+        let planned = engine::plan(&kinds::all(&scope), &desired, &self.owner.manifest, self.target()).await?;
+        Ok(Proposal { planned, context })
+    }
+
+    async fn cluster_lock(&self) -> Result<Lock> {
+        Ok(Lock::new(self.applier().await?, &self.owner.cluster))
+    }
+
+    async fn applier(&self) -> Result<&Aws> {
+        let roles = &self.loaded.manifest.aws.roles;
+        if self.role.is_some() || roles.plan.is_none() || roles.plan == roles.apply {
+            return Ok(&self.planner);
+        }
+        let assume = async || {
+            let applier = assume(&self.login, &self.loaded, None, "apply").await?;
+            let (planned, applying) = (&self.planner.identity.account, &applier.identity.account);
+            if planned != applying {
+                return Err(Error::new(format!(
+                    "the plan is for account {planned}, but it would be applied in {applying}"
+                ))
+                .help("`aws.roles.plan` and `aws.roles.apply` must be in the same account")
+                .at(self.loaded.manifest.place(&["aws", "roles"])));
+            }
+            Ok(applier)
+        };
+        self.applier.get_or_try_init(assume).await
+    }
+}
+
+/// Assumes `role`, or else the manifest's `aws.roles.<which>`, or else none.
+async fn assume(login: &Login, loaded: &Loaded, role: Option<&str>, which: &str) -> Result<Aws> {
+    let manifest = &loaded.manifest;
+    let written = if which == "plan" { &manifest.aws.roles.plan } else { &manifest.aws.roles.apply };
+    let place = written.as_ref().filter(|_| role.is_none()).and_then(|_| manifest.place(&["aws", "roles", which]));
+    let aws = login.assume(role.or(written.as_deref())).await.map_err(|error| error.at(place))?;
+    match &manifest.aws.account {
+        Some(account) if *account != aws.identity.account => Err(Error::new(format!(
+            "this manifest is for account {account}, but the credentials are {}",
+            aws.identity.arn
+        ))
+        .help("use a role or a profile of that account, or correct `aws.account`")
+        .at(manifest.place(&["aws", "account"]))),
+        _ => Ok(aws),
+    }
+}

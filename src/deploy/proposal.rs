@@ -1,0 +1,79 @@
+//! A plan that can be executed, and what it yields to the workflow.
+
+use std::rc::Rc;
+
+use serde_json::{Map, Value};
+
+use crate::aws::Identity;
+use crate::engine::Planned;
+use crate::error::{Error, Result};
+use crate::model::access_entry::AccessEntrySpec;
+use crate::model::cluster::{self, ClusterSpec};
+use crate::model::security_group::SecurityGroupSpec;
+use crate::model::{Context, Spec};
+use crate::plan::{Action, Plan};
+
+/// The outputs that say which resource it is. The others are for kinds.
+const PUBLISHED: [&str; 5] = ["arn", "id", cluster::ENDPOINT, cluster::SECURITY_GROUP_ID, cluster::OIDC_ISSUER];
+
+pub struct Proposal {
+    pub(super) planned: Planned,
+    pub(super) context: Rc<Context>,
+}
+
+impl Proposal {
+    pub fn plan(&self) -> &Plan {
+        &self.planned.plan
+    }
+
+    /// Whether executing would do, or wait for, anything.
+    pub fn has_work(&self) -> bool {
+        self.planned.has_work()
+    }
+
+    pub fn cluster_endpoint(&self) -> Option<&str> {
+        let site = &self.context.site;
+        let ours = self.planned.known.get(&ClusterSpec::key(&site.owner.cluster), cluster::ENDPOINT);
+        ours.or(site.cluster.as_ref().and_then(|cluster| cluster.url.as_deref()))
+    }
+
+    /// The name, ARN and id of each AWS resource that exists by now, by address.
+    pub fn outputs(&self) -> Value {
+        let Planned { addresses, known, .. } = &self.planned;
+        let of_resources = addresses.iter().filter_map(|(key, address)| {
+            let published = PUBLISHED.iter().filter_map(|name| Some((name.to_string(), known.get(key, name)?.into())));
+            let mut outputs: Map<_, _> = published.collect();
+            (!outputs.is_empty()).then(|| {
+                outputs.insert("name".into(), key.name.clone().into());
+                (address.clone(), Value::Object(outputs))
+            })
+        });
+        Value::Object(of_resources.collect())
+    }
+
+    pub(super) fn changes_access(&self) -> bool {
+        let kinds = [ClusterSpec::KIND, cluster::OpeningSpec::KIND, AccessEntrySpec::KIND, SecurityGroupSpec::KIND];
+        self.plan().operations.iter().any(|operation| kinds.contains(&operation.key.kind))
+    }
+
+    /// Who applies is no part of a plan, so this is checked when it is known.
+    pub(super) fn keeps_access_of(&self, applier: &Identity) -> Result<()> {
+        let operations = &self.plan().operations;
+        if operations.iter().any(|op| op.key.kind == ClusterSpec::KIND && op.action == Action::Delete) {
+            return Ok(());
+        }
+        // Of an access entry's steps, exactly those that take something away carry a risk.
+        let taking = operations.iter().find(|operation| {
+            let about_access = operation.key.kind == AccessEntrySpec::KIND || operation.key.kind == "awsAuthRow";
+            about_access && operation.risk > crate::plan::Risk::None && applier.is(&operation.key.name)
+        });
+        taking.map_or(Ok(()), |operation| {
+            Err(Error::new(format!(
+                "{}: this takes access away from {}, which is applying it",
+                operation.address, applier.arn
+            ))
+            .help("apply as another identity that stays an admin of the cluster, such as a new `aws.roles.apply`")
+            .at(operation.place.clone()))
+        })
+    }
+}

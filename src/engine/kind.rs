@@ -1,0 +1,191 @@
+//! The contract between the engine and one kind of resource.
+
+use std::collections::BTreeMap;
+
+use futures::FutureExt;
+use futures::future::LocalBoxFuture;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::Run;
+use super::sighting::{Sighting, Sightings};
+use crate::error::{Doing, Error, Problem, Result};
+use crate::model::{Claim, Desired, Resource, Spec};
+use crate::plan::symbolic::Known;
+use crate::plan::{Action, Field, Risk};
+
+/// What a resource yields to others, such as its `id` or `arn`.
+pub type Outputs = BTreeMap<&'static str, String>;
+
+/// One kind of resource. Planning and executing use different instances, with different credentials, so a call must
+/// carry all that it needs.
+pub trait Kind: 'static {
+    type Spec: Spec;
+    type Live;
+    /// Its JSON goes into the plan's id, so it holds nothing that varies between two plans of the same state.
+    type Call: Serialize + DeserializeOwned;
+
+    /// Reads, in batches, what is wanted, and also what we own and no longer want.
+    async fn observe(&self, wanted: &[Resource<Self::Spec>]) -> Result<Observation<Self::Live>>;
+
+    /// The steps, in order, that make `live` what is wanted. No I/O. `live` is never another manifest's.
+    fn converge(
+        &self,
+        want: &Resource<Self::Spec>,
+        live: Option<&Found<Self::Live>>,
+        known: &Known,
+    ) -> Result<Vec<Step<Self::Call>>>;
+
+    /// The steps that delete something of ours. No I/O.
+    fn remove(&self, live: &Found<Self::Live>) -> Result<Vec<Step<Self::Call>>>;
+
+    /// The steps that let go of something of ours and leave it running. No I/O.
+    fn disown(&self, live: &Found<Self::Live>) -> Result<Vec<Step<Self::Call>>>;
+
+    /// Repeatable: it may find its work done, in part or in whole. Its last write removes the difference that caused
+    /// it. Placeholders in the call are filled in by now.
+    async fn execute(&self, name: &str, call: Self::Call, run: &Run<'_>) -> Result<()>;
+
+    /// Waits until the resource is at rest, or gone. It follows every call, and precedes them for what is in flight.
+    async fn settle(&self, _name: &str, _run: &Run<'_>) -> Result<Outputs> {
+        Ok(Outputs::new())
+    }
+}
+
+pub struct Observation<L> {
+    pub found: Vec<Found<L>>,
+    pub warnings: Vec<Problem>,
+    /// Why nothing could be read. The plan is then incomplete: it leaves out this kind, and all that needs it.
+    pub gap: Option<Problem>,
+}
+
+impl<L> Observation<L> {
+    pub fn of(found: impl IntoIterator<Item = Found<L>>) -> Self {
+        Self { found: found.into_iter().collect(), warnings: Vec::new(), gap: None }
+    }
+
+    pub fn blind(why: Problem) -> Self {
+        Self { gap: Some(why), ..Self::of([]) }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Found<L> {
+    pub name: String,
+    /// The address that it was recorded under, for the plan to show when it is no longer wanted.
+    pub address: String,
+    pub claim: Claim,
+    pub outputs: Outputs,
+    /// Earlier work on it has not finished. That is no difference, but an apply waits for it.
+    pub in_flight: bool,
+    /// Within a kind, deletions go from the highest wave down.
+    pub wave: i64,
+    pub live: L,
+}
+
+impl<L> Found<L> {
+    pub fn new(name: impl Into<String>, address: impl Into<String>, claim: Claim, live: L) -> Self {
+        let (name, address) = (name.into(), address.into());
+        Self { name, address, claim, outputs: Outputs::new(), in_flight: false, wave: 0, live }
+    }
+
+    #[must_use]
+    pub fn output(mut self, name: &'static str, value: impl Into<String>) -> Self {
+        self.outputs.insert(name, value.into());
+        self
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Step<C> {
+    pub call: C,
+    pub action: Action,
+    pub risk: Risk,
+    pub notes: Vec<String>,
+    pub fields: Vec<Field>,
+    pub excludes: Option<String>,
+    /// Outputs that this step changes. They stay symbolic for all that needs this resource.
+    pub unsettles: Vec<&'static str>,
+    /// It takes something away, so it runs with the deletions.
+    pub late: bool,
+}
+
+impl<C> Step<C> {
+    pub fn new(action: Action, call: C, fields: impl IntoIterator<Item = Field>) -> Self {
+        let fields = fields.into_iter().collect();
+        Self { call, action, risk: Risk::None, notes: vec![], fields, excludes: None, unsettles: vec![], late: false }
+    }
+
+    #[must_use]
+    pub fn risk(mut self, risk: Risk, why: impl Into<String>) -> Self {
+        self.risk = self.risk.max(risk);
+        self.note(why)
+    }
+
+    /// Calls something out to the reviewer.
+    #[must_use]
+    pub fn note(mut self, note: impl Into<String>) -> Self {
+        self.notes.push(note.into());
+        self
+    }
+
+    #[must_use]
+    pub fn excludes(mut self, name: impl Into<String>) -> Self {
+        self.excludes = Some(name.into());
+        self
+    }
+
+    #[must_use]
+    pub fn unsettles(mut self, output: &'static str) -> Self {
+        self.unsettles.push(output);
+        self
+    }
+
+    #[must_use]
+    pub fn late(mut self) -> Self {
+        self.late = true;
+        self
+    }
+}
+
+impl<C: Serialize> Step<C> {
+    pub(super) fn erase(self) -> Result<Step<Value>> {
+        let Self { call, action, risk, notes, fields, excludes, unsettles, late } = self;
+        let call = serde_json::to_value(call).cannot("record the operation")?;
+        Ok(Step { call, action, risk, notes, fields, excludes, unsettles, late })
+    }
+}
+
+/// A `Kind` without its types, so that kinds can share a list.
+pub trait AnyKind {
+    fn name(&self) -> &'static str;
+    fn sight<'a>(&'a self, desired: &'a Desired) -> LocalBoxFuture<'a, Result<Box<dyn Sighting + 'a>>>;
+    fn call<'a>(&'a self, name: &'a str, call: Value, run: &'a Run<'_>) -> LocalBoxFuture<'a, Result<()>>;
+    fn rest<'a>(&'a self, name: &'a str, run: &'a Run<'_>) -> LocalBoxFuture<'a, Result<Outputs>>;
+}
+
+impl<K: Kind> AnyKind for K {
+    fn name(&self) -> &'static str {
+        K::Spec::KIND
+    }
+
+    fn sight<'a>(&'a self, desired: &'a Desired) -> LocalBoxFuture<'a, Result<Box<dyn Sighting + 'a>>> {
+        let wanted = desired.of::<K::Spec>();
+        async move { Ok(Box::new(Sightings::new(self, wanted, self.observe(wanted).await?)) as Box<dyn Sighting>) }
+            .boxed_local()
+    }
+
+    fn call<'a>(&'a self, name: &'a str, call: Value, run: &'a Run<'_>) -> LocalBoxFuture<'a, Result<()>> {
+        async move {
+            // The parser's message could quote a secret from the call.
+            let call = serde_json::from_value(call).map_err(|_| Error::new("the planned call cannot be read back"))?;
+            self.execute(name, call, run).await
+        }
+        .boxed_local()
+    }
+
+    fn rest<'a>(&'a self, name: &'a str, run: &'a Run<'_>) -> LocalBoxFuture<'a, Result<Outputs>> {
+        self.settle(name, run).boxed_local()
+    }
+}

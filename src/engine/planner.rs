@@ -1,0 +1,170 @@
+//! Observes every kind, then derives the operations and their order.
+//!
+//! Creations and updates follow `needs`. Deletions come after all of them, from the last kind in the list down to
+//! the first.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+
+use futures::future::join_all;
+use serde_json::Value;
+
+use super::graph::{self, Sorted};
+use super::sighting::Sighting;
+use super::{AnyKind, Found, Step};
+use crate::error::{Error, Noting, Problem, Result};
+use crate::model::{Claim, Desired, Node};
+use crate::plan::symbolic::{self, Known};
+use crate::plan::{Action, Key, Operation, Plan, Target};
+
+/// A plan, with what it takes to run it.
+pub struct Planned {
+    pub plan: Plan,
+    /// Grows as the plan is executed.
+    pub known: Known,
+    /// The address of each wanted resource.
+    pub addresses: BTreeMap<Key, String>,
+    pub(super) tasks: Vec<Task>,
+}
+
+impl Planned {
+    /// Whether an apply would do or wait for anything.
+    pub fn has_work(&self) -> bool {
+        self.plan.has_changes() || self.tasks.iter().any(|task| task.in_flight.is_some())
+    }
+}
+
+/// One resource's operations, which run in sequence. Without any, a task only passes on its order.
+#[derive(Default)]
+pub(super) struct Task {
+    /// Positions of earlier tasks.
+    pub needs: Vec<usize>,
+    /// Earlier work to wait for first. It waits here, and not at the start of the apply, because it may itself be
+    /// waiting for an operation of this plan, as CoreDNS does for nodes.
+    pub in_flight: Option<Node>,
+    pub operations: Range<usize>,
+}
+
+/// Work for the deletion stage.
+struct Removal {
+    node: Node,
+    in_flight: bool,
+    steps: Vec<Step<Value>>,
+}
+
+/// `kinds` goes from foundations up to workloads.
+pub async fn plan(kinds: &[Box<dyn AnyKind>], desired: &Desired, name: &str, target: Target) -> Result<Planned> {
+    let sorted = graph::sort(desired)?;
+    let sightings = Error::collect(join_all(kinds.iter().map(|kind| kind.sight(desired))).await)?;
+    let plan = Plan { name: name.to_owned(), target, warnings: desired.warnings.clone(), ..Plan::default() };
+    let mut planner = Planner {
+        planned: Planned { plan, known: Known::default(), addresses: BTreeMap::new(), tasks: Vec::new() },
+        kinds: HashMap::new(),
+        found: BTreeMap::new(),
+        removals: BTreeMap::new(),
+        problems: Vec::new(),
+    };
+    for (rank, (kind, sighting)) in kinds.iter().zip(&sightings).enumerate() {
+        planner.take_in(kind.name(), rank, sighting.as_ref());
+    }
+    planner.converge(sorted);
+    if planner.planned.plan.is_complete() {
+        planner.retire(desired);
+    }
+    Error::check(planner.problems).map(|()| planner.planned)
+}
+
+struct Planner<'a> {
+    planned: Planned,
+    kinds: HashMap<&'static str, (usize, &'a dyn Sighting)>,
+    /// What is live and, once `converge` has taken its share, not wanted.
+    found: BTreeMap<Key, Found<()>>,
+    /// By the kind's rank and the wave.
+    removals: BTreeMap<Reverse<(usize, i64)>, Vec<Removal>>,
+    problems: Vec<Problem>,
+}
+
+impl<'a> Planner<'a> {
+    fn take_in(&mut self, kind: &'static str, rank: usize, sighting: &'a dyn Sighting) {
+        let Planned { plan, known, .. } = &mut self.planned;
+        plan.gaps.extend(sighting.gap().filter(|gap| !plan.gaps.contains(gap)).cloned());
+        for warning in sighting.warnings() {
+            plan.warnings.extend((!plan.warnings.contains(warning)).then(|| warning.clone()));
+        }
+        for found in sighting.found() {
+            let key = Key { kind, name: found.name.clone() };
+            found.outputs.iter().for_each(|(output, value)| known.learn(&key, output, value.clone()));
+            self.found.insert(key, found);
+        }
+        self.kinds.insert(kind, (rank, sighting));
+    }
+
+    fn converge(&mut self, sorted: Vec<Sorted>) {
+        let mut unplanned = Vec::with_capacity(sorted.len());
+        for Sorted { node, needs } in sorted {
+            let kind = self.kinds.get(node.key.kind).copied();
+            let blind = kind.is_some_and(|(_, sighting)| sighting.gap().is_some());
+            let left_out = blind || needs.iter().any(|&need| unplanned[need]);
+            unplanned.push(left_out);
+            let found = self.found.remove(&node.key);
+            let Some((rank, sighting)) = kind.filter(|_| !left_out) else {
+                if kind.is_none() && !Desired::is_milestone(&node.key) {
+                    self.problems.push(Problem::new(format!("{}: no kind handles {}", node.address, node.key)));
+                }
+                self.planned.tasks.push(Task { needs, ..Task::default() });
+                continue;
+            };
+
+            let steps = sighting.converge(&node.key.name, &self.planned.known);
+            let steps = steps.map_err(|error| error.about(&node.address).at(node.place.clone()));
+            let steps = steps.or_note(&mut self.problems).unwrap_or_default();
+            for step in &steps {
+                let remade = found.iter().filter(|_| matches!(step.action, Action::Create | Action::Replace));
+                let changing = remade.flat_map(|found| found.outputs.keys()).chain(&step.unsettles);
+                changing.for_each(|output| self.planned.known.forget(&node.key, output));
+            }
+            let (late, steps): (Vec<_>, _) = steps.into_iter().partition(|step| step.late);
+            self.add_task(&node, needs, found.as_ref().is_some_and(|found| found.in_flight), steps);
+            self.planned.addresses.insert(node.key.clone(), node.address.clone());
+            let tier = Reverse((rank, found.map_or(0, |found| found.wave)));
+            if !late.is_empty() {
+                self.removals.entry(tier).or_default().push(Removal { node, in_flight: false, steps: late });
+            }
+        }
+    }
+
+    fn retire(&mut self, desired: &Desired) {
+        for (key, found) in std::mem::take(&mut self.found) {
+            let Some(&(rank, sighting)) = self.kinds.get(key.kind).filter(|_| found.claim == Claim::Ours) else {
+                continue;
+            };
+            let steps = sighting.retire(&key.name, desired.disowns(&found.address));
+            let steps = steps.map_err(|error| error.about(&found.address)).or_note(&mut self.problems);
+            let node = Node { key, address: found.address, needs: Vec::new(), place: None };
+            let removal = Removal { node, in_flight: found.in_flight, steps: steps.unwrap_or_default() };
+            self.removals.entry(Reverse((rank, found.wave))).or_default().push(removal);
+        }
+        let mut tier_start = 0;
+        for tier in std::mem::take(&mut self.removals).into_values() {
+            let barrier = self.planned.tasks.len();
+            self.planned.tasks.push(Task { needs: (tier_start..barrier).collect(), ..Task::default() });
+            tier_start = barrier;
+            for Removal { node, in_flight, steps } in tier {
+                self.add_task(&node, vec![barrier], in_flight, steps);
+            }
+        }
+    }
+
+    fn add_task(&mut self, node: &Node, needs: Vec<usize>, in_flight: bool, steps: Vec<Step<Value>>) {
+        let operations = &mut self.planned.plan.operations;
+        let start = operations.len();
+        for Step { call, action, risk, notes, mut fields, excludes, .. } in steps {
+            fields.iter_mut().for_each(|field| symbolic::describe(&mut field.after));
+            let (key, address, place) = (node.key.clone(), node.address.clone(), node.place.clone());
+            operations.push(Operation { key, address, action, risk, notes, fields, call, excludes, place });
+        }
+        let task = Task { needs, in_flight: in_flight.then(|| node.clone()), operations: start..operations.len() };
+        self.planned.tasks.push(task);
+    }
+}

@@ -1,0 +1,1 @@
+//! Laws of the engine, on a made-up cloud.

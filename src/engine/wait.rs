@@ -1,0 +1,55 @@
+//! The one way to wait and the one way to retry. Both have a limit, and both slow down as time passes.
+
+use std::time::Duration;
+
+use futures::FutureExt;
+use tokio::time::{Instant, sleep};
+
+use super::Run;
+use crate::error::{Error, Result};
+
+pub enum Check<T> {
+    Done(T),
+    /// What it is still waiting for. It is shown as progress, and as the cause if time runs out.
+    Waiting(String),
+}
+
+impl Run<'_> {
+    /// Polls until `check` is done or fails, time runs out, or the apply is interrupted.
+    pub async fn wait<T>(&self, limit: Duration, mut check: impl AsyncFnMut() -> Result<Check<T>>) -> Result<T> {
+        let start = Instant::now();
+        loop {
+            let status = match check().await? {
+                Check::Done(value) => return Ok(value),
+                Check::Waiting(status) => status,
+            };
+            if start.elapsed() >= limit {
+                let waited = jiff::SignedDuration::from_secs(limit.as_secs().cast_signed());
+                return Err(Error::new(format!("still not done after {waited:#}: {status}")));
+            }
+            self.status(&status);
+            let pause = pause(start).min(limit.saturating_sub(start.elapsed()));
+            self.interrupt.or(sleep(pause).map(Ok)).await?;
+        }
+    }
+}
+
+/// Repeats `attempt` while it fails in a way that `passes`, for up to `limit`. Then the last failure stands.
+pub async fn retry<T, E, F: Future<Output = Result<T, E>>>(
+    limit: Duration,
+    passes: impl Fn(&E) -> bool,
+    mut attempt: impl FnMut() -> F,
+) -> Result<T, E> {
+    let start = Instant::now();
+    loop {
+        match attempt().await {
+            Err(error) if passes(&error) && start.elapsed() < limit => sleep(pause(start)).await,
+            result => return result,
+        }
+    }
+}
+
+/// A fifth of the time spent so far: quick things are noticed quickly, and slow ones cost few requests.
+fn pause(start: Instant) -> Duration {
+    (start.elapsed() / 5).clamp(Duration::from_millis(100), Duration::from_secs(10))
+}

@@ -1,0 +1,6 @@
+use super::Expansion;
+use crate::error::Result;
+
+pub fn expand(_expansion: &mut Expansion) -> Result<()> {
+    Ok(())
+}

@@ -1,0 +1,8 @@
+//! Expands compute.
+
+use super::Expansion;
+use crate::error::Result;
+
+pub fn expand(_expansion: &mut Expansion) -> Result<()> {
+    Ok(())
+}

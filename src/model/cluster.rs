@@ -1,0 +1,120 @@
+//! An EKS cluster: its settings as we want them, and as they are.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Spec, Tags};
+
+// The cluster's outputs.
+pub const ARN: &str = "arn";
+pub const ENDPOINT: &str = "endpoint";
+/// In base64, as EKS gives it.
+pub const CERTIFICATE_AUTHORITY: &str = "certificateAuthority";
+/// The group that EKS makes for the control plane and managed nodes.
+pub const SECURITY_GROUP_ID: &str = "securityGroupId";
+pub const OIDC_ISSUER: &str = "oidcIssuer";
+/// The issuer without `https://`, as IAM spells it.
+pub const OIDC_PROVIDER: &str = "oidcProvider";
+pub const SERVICE_CIDR: &str = "serviceCidr";
+pub const DNS_IP: &str = "dnsIp";
+
+pub const EVERYWHERE: &str = "0.0.0.0/0";
+
+/// On a cluster from its creation until we have given ourselves access. While it is there, nothing has been applied
+/// in the cluster, so a plan need not get in to know that all its objects are to be created.
+pub const UNOPENED_TAG: &str = "eks-deploy/unopened";
+/// Holds the endpoint's earlier settings while a change that could lock us out is unproven.
+pub const RESTORE_TAG: &str = "eks-deploy/restore-endpoint";
+
+/// The removal of `UNOPENED_TAG`, which follows the access entries and precedes all work inside the cluster.
+pub struct OpeningSpec;
+
+impl Spec for OpeningSpec {
+    const KIND: &'static str = "opening";
+}
+
+/// Who can reach the API server.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Endpoint {
+    pub private: bool,
+    /// The CIDRs that the public endpoint admits. None means that it is off.
+    pub public: BTreeSet<String>,
+}
+
+/// What can be changed after creation.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Settings {
+    pub version: String,
+    pub subnets: BTreeSet<String>,
+    pub security_groups: BTreeSet<String>,
+    pub endpoint: Endpoint,
+    pub logs: BTreeSet<String>,
+    /// `STANDARD` or `EXTENDED`.
+    pub support: String,
+    /// `CONFIG_MAP`, `API_AND_CONFIG_MAP` or `API`.
+    pub auth_mode: String,
+    pub secrets_key: Option<String>,
+    pub deletion_protection: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ClusterSpec {
+    pub settings: Settings,
+    pub role_arn: String,
+    pub ipv6: bool,
+    pub service_cidr: Option<String>,
+    pub creator_is_admin: bool,
+    pub allow_lockout: bool,
+    pub tags: Tags,
+}
+
+impl Spec for ClusterSpec {
+    const KIND: &'static str = "cluster";
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LiveCluster {
+    pub arn: String,
+    /// `CREATING`, `ACTIVE`, `UPDATING`, `DELETING`, `FAILED` or `PENDING`.
+    pub status: String,
+    pub settings: Settings,
+    pub role_arn: String,
+    pub vpc_id: String,
+    pub ipv6: bool,
+    pub service_cidr: Option<String>,
+    pub url: Option<String>,
+    pub certificate_authority: Option<String>,
+    pub security_group_id: Option<String>,
+    pub oidc_issuer: Option<String>,
+    pub health_issues: Vec<String>,
+    pub tags: Tags,
+}
+
+impl LiveCluster {
+    /// It has come up, so it can have add-ons, nodes and access entries.
+    pub fn is_up(&self) -> bool {
+        matches!(self.status.as_str(), "ACTIVE" | "UPDATING")
+    }
+
+    /// Those that exist yet.
+    pub fn outputs(&self) -> BTreeMap<&'static str, String> {
+        let provider = self.oidc_issuer.as_ref().map(|issuer| issuer.trim_start_matches("https://").to_owned());
+        // The tenth address of the service range, on IPv4 and IPv6 alike.
+        let dns = self.service_cidr.as_ref().and_then(|cidr| match cidr.parse().ok()? {
+            ipnet::IpNet::V4(net) => Some(std::net::Ipv4Addr::from(u32::from(net.network()) | 10).to_string()),
+            ipnet::IpNet::V6(net) => Some(std::net::Ipv6Addr::from(u128::from(net.network()) | 10).to_string()),
+        });
+        let all = [
+            (ARN, Some(self.arn.clone())),
+            (ENDPOINT, self.url.clone()),
+            (CERTIFICATE_AUTHORITY, self.certificate_authority.clone()),
+            (SECURITY_GROUP_ID, self.security_group_id.clone()),
+            (OIDC_ISSUER, self.oidc_issuer.clone()),
+            (OIDC_PROVIDER, provider),
+            (SERVICE_CIDR, self.service_cidr.clone()),
+            (DNS_IP, dns),
+        ];
+        all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+    }
+}

@@ -1,0 +1,76 @@
+//! Everything that was looked up, so that expanding the manifest needs no I/O.
+
+use std::collections::BTreeMap;
+
+use super::cluster::{ClusterSpec, LiveCluster};
+use super::network::Network;
+use super::{Owner, Spec, compute, identity, role, workloads};
+use crate::manifest::Version;
+use crate::plan::Target;
+
+/// The account, the network and the cluster: what all other lookups start from.
+#[derive(Clone, Debug)]
+pub struct Site {
+    pub account: String,
+    pub partition: String,
+    pub owner: Owner,
+    pub network: Network,
+    /// `None` until it is created.
+    pub cluster: Option<LiveCluster>,
+    /// The Kubernetes version that the cluster has once the plan is applied.
+    pub version: Version,
+    /// The ids of the cluster's subnets, once the plan is applied.
+    pub subnets: Vec<String>,
+    pub ipv6: bool,
+    /// Whether access is given through access entries, rather than aws-auth, once the plan is applied.
+    pub uses_access_entries: bool,
+    /// The ARN, path included, of each role that the manifest names and that exists, by the role's name.
+    pub named_roles: BTreeMap<String, String>,
+}
+
+impl Site {
+    pub fn target(&self) -> Target {
+        let Owner { region, cluster, .. } = self.owner.clone();
+        Target { account: self.account.clone(), region, cluster }
+    }
+
+    /// One of the cluster's outputs (see `model::cluster`), or its placeholder while there is none.
+    pub fn cluster_output(&self, output: &str) -> String {
+        let live = self.cluster.as_ref().and_then(|cluster| cluster.outputs().remove(output));
+        live.unwrap_or_else(|| ClusterSpec::output(&self.owner.cluster, output))
+    }
+
+    /// Whether there is a cluster to ask for its add-ons, nodes and access entries.
+    pub fn cluster_is_up(&self) -> bool {
+        self.cluster.as_ref().is_some_and(LiveCluster::is_up)
+    }
+
+    /// A role's ARN with its path, which people often leave out and access entries insist on.
+    pub fn full_arn(&self, arn: &str) -> String {
+        let is_local_role = arn.starts_with(&self.iam_arn("role/"));
+        self.named_roles.get(role::name_in(arn)).filter(|_| is_local_role).map_or(arn, String::as_str).to_owned()
+    }
+
+    pub fn iam_arn(&self, resource: &str) -> String {
+        format!("arn:{}:iam::{}:{resource}", self.partition, self.account)
+    }
+
+    /// An ARN as it is, or that of the AWS managed policy of this name.
+    pub fn policy_arn(&self, policy: &str) -> String {
+        if policy.starts_with("arn:") {
+            policy.to_owned()
+        } else {
+            format!("arn:{}:iam::aws:policy/{policy}", self.partition)
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Context {
+    pub site: Site,
+    pub identity: identity::Lookups,
+    /// The ARN of the key for `cluster.secretsKey`.
+    pub secrets_key: Option<String>,
+    pub compute: compute::Lookups,
+    pub workloads: workloads::Lookups,
+}

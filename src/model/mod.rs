@@ -1,0 +1,19 @@
+//! Plain data between the layers: what was looked up (`Context`), and what should exist (`Desired`, a spec per kind).
+
+pub mod access_entry;
+pub mod cluster;
+pub mod compute;
+mod context;
+mod desired;
+pub mod identity;
+pub mod network;
+mod owner;
+pub mod role;
+pub mod security_group;
+pub mod tags;
+pub mod workloads;
+
+pub use self::context::{Context, Site};
+pub use self::desired::{Desired, Node, Resource, Spec};
+pub use self::owner::{Claim, Owner};
+pub use self::tags::Tags;

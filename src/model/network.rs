@@ -1,0 +1,115 @@
+//! The user's VPC, as it was read, and how the manifest's words pick from it.
+
+use ipnet::IpNet;
+use itertools::Itertools;
+
+use super::Tags;
+use super::security_group::Peer;
+use crate::error::{Error, Result};
+use crate::manifest::{self, Subnets};
+
+#[derive(Clone, Debug, Default)]
+pub struct Network {
+    pub vpc_id: String,
+    pub vpc_name: Option<String>,
+    pub cidrs: Vec<IpNet>,
+    /// Sorted by id.
+    pub subnets: Vec<Subnet>,
+    pub security_groups: Vec<SecurityGroup>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Subnet {
+    pub id: String,
+    pub zone: String,
+    pub zone_id: String,
+    /// It has a route to an internet gateway.
+    pub public: bool,
+    pub assigns_public_ips: bool,
+    pub has_ipv6: bool,
+    pub free_addresses: i32,
+    pub tags: Tags,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct SecurityGroup {
+    pub id: String,
+    pub name: String,
+    pub tags: Tags,
+}
+
+impl Network {
+    /// What people call the VPC.
+    pub fn label(&self) -> &str {
+        self.vpc_name.as_deref().unwrap_or(&self.vpc_id)
+    }
+
+    pub fn subnet(&self, id: &str) -> Option<&Subnet> {
+        self.subnets.iter().find(|subnet| subnet.id == id)
+    }
+
+    /// At least one subnet, sorted by id.
+    pub fn select(&self, selection: &Subnets) -> Result<Vec<&Subnet>> {
+        let matching = |test: &dyn Fn(&Subnet) -> bool| self.subnets.iter().filter(|s| test(s)).collect::<Vec<_>>();
+        let (chosen, lacking) = match selection {
+            Subnets::Private => (matching(&|subnet| !subnet.public), "private subnet"),
+            Subnets::Public => (matching(&|subnet| subnet.public), "public subnet"),
+            Subnets::All => (matching(&|_| true), "subnet"),
+            Subnets::Tagged(tags) => {
+                let tagged = |subnet: &Subnet| tags.iter().all(|(key, value)| subnet.tags.get(key) == Some(value));
+                (matching(&tagged), "subnet with these tags")
+            }
+            Subnets::Named(names) => {
+                let named = Error::collect(names.iter().map(|name| self.subnet_named(name)))?;
+                (matching(&|subnet| named.iter().any(|one| one.id == subnet.id)), "such subnet")
+            }
+        };
+        if chosen.is_empty() {
+            return Err(Error::new(format!("VPC `{}` has no {lacking}", self.label())).help(self.subnet_choices()));
+        }
+        Ok(chosen)
+    }
+
+    /// The id of the group with this id, group name or `Name` tag.
+    pub fn security_group_id(&self, word: &str) -> Result<String> {
+        let all = || self.security_groups.iter();
+        let exact = all().find(|group| group.id == word || group.name == word);
+        let tagged = || all().filter(|group| is_named(&group.tags, word)).exactly_one().ok();
+        exact.or_else(tagged).map(|group| group.id.clone()).ok_or_else(|| {
+            Error::new(format!("VPC `{}` has no security group `{word}`", self.label()))
+                .help(format!("use an id, or one of: {}", all().map(|group| &group.name).sorted().take(20).join(", ")))
+        })
+    }
+
+    pub fn peer(&self, peer: &manifest::Peer) -> Result<Peer> {
+        let is_id = |word: &str| word.strip_prefix("sg-").is_some_and(|id| id.chars().all(|c| c.is_ascii_hexdigit()));
+        match peer {
+            // EC2 stores a CIDR without its host bits.
+            manifest::Peer::Cidr(cidr) => Ok(Peer::Cidr(cidr.0.trunc().to_string())),
+            manifest::Peer::PrefixList(id) => Ok(Peer::PrefixList(id.clone())),
+            // It may be a group of a peered VPC, which we have not listed.
+            manifest::Peer::SecurityGroup(word) if is_id(word) => Ok(Peer::Group(word.clone())),
+            manifest::Peer::SecurityGroup(word) => self.security_group_id(word).map(Peer::Group),
+        }
+    }
+
+    fn subnet_named(&self, word: &str) -> Result<&Subnet> {
+        let named = self.subnets.iter().filter(|subnet| subnet.id == word || is_named(&subnet.tags, word));
+        named.exactly_one().map_err(|mut several| {
+            let how_many = if several.next().is_some() { "more than one" } else { "no" };
+            Error::new(format!("VPC `{}` has {how_many} subnet `{word}`", self.label())).help(self.subnet_choices())
+        })
+    }
+
+    fn subnet_choices(&self) -> String {
+        let describe = |subnet: &Subnet| {
+            let name = subnet.tags.get("Name").map(|name| format!("{name}, ")).unwrap_or_default();
+            format!("{} ({name}{}, {})", subnet.id, if subnet.public { "public" } else { "private" }, subnet.zone)
+        };
+        format!("choose from: {}", self.subnets.iter().take(20).map(describe).join(", "))
+    }
+}
+
+fn is_named(tags: &Tags, name: &str) -> bool {
+    tags.get("Name").is_some_and(|tag| tag == name)
+}

@@ -1,0 +1,109 @@
+//! The tags that mark an AWS resource as ours, and the difference between two sets of tags.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Claim, Owner};
+use crate::plan::{Fields, digest_of};
+
+pub type Tags = BTreeMap<String, String>;
+
+pub const PREFIX: &str = "eks-deploy/";
+pub const OWNER: &str = "eks-deploy/owner";
+pub const ADDRESS: &str = "eks-deploy/address";
+/// `v1:` and a short hash of each other key that we set. It tells a tag that left the manifest from one that someone
+/// else added. Hashes, because a value holds 256 characters and a resource up to 50 tags.
+const KEYS: &str = "eks-deploy/keys";
+const KEYS_FORMAT: &str = "v1:";
+const KEY_HASH_LENGTH: usize = 5;
+
+impl Owner {
+    /// The user's tags with our marks: what a spec holds, and the creating call sends.
+    pub fn tags(&self, address: &str, users: &Tags) -> Tags {
+        let keys: String = users.keys().map(|key| key_hash(key)).collect();
+        let marks = [(OWNER, self.to_string()), (ADDRESS, address.to_owned()), (KEYS, format!("{KEYS_FORMAT}{keys}"))];
+        users.clone().into_iter().chain(marks.map(|(key, value)| (key.to_owned(), value))).collect()
+    }
+
+    pub fn claim(&self, tags: &Tags) -> Claim {
+        match tags.get(OWNER) {
+            None => Claim::Nobody,
+            Some(owner) if *owner == self.to_string() => Claim::Ours,
+            Some(owner) => Claim::Other(owner.clone()),
+        }
+    }
+}
+
+/// The tags without our marks, as a plan shows them.
+pub fn shown(tags: &Tags) -> Tags {
+    tags.iter().filter(|(key, _)| !key.starts_with(PREFIX)).map(|(key, value)| (key.clone(), value.clone())).collect()
+}
+
+/// Remove first and set second: then the record of our keys is the last thing to change.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TagChange {
+    pub remove: BTreeSet<String>,
+    pub set: Tags,
+}
+
+impl TagChange {
+    /// What turns `live` into `wanted`, leaving alone the tags that others added.
+    pub fn between(live: &Tags, wanted: &Tags) -> Self {
+        let hashes = live.get(KEYS).and_then(|keys| keys.strip_prefix(KEYS_FORMAT)).unwrap_or_default();
+        let ours = |key: &str| hashes.as_bytes().chunks(KEY_HASH_LENGTH).any(|hash| hash == key_hash(key).as_bytes());
+        let differing = wanted.iter().filter(|(key, value)| live.get(*key) != Some(value));
+        Self {
+            remove: live.keys().filter(|key| !wanted.contains_key(*key) && ours(key)).cloned().collect(),
+            set: differing.map(|(key, value)| (key.clone(), value.clone())).collect(),
+        }
+    }
+
+    /// Takes our marks off, and nothing else.
+    pub fn disowning(live: &Tags) -> Self {
+        Self { remove: live.keys().filter(|key| key.starts_with(PREFIX)).cloned().collect(), set: Tags::new() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.remove.is_empty() && self.set.is_empty()
+    }
+
+    pub fn fields(&self, live: &Tags) -> Fields {
+        let touched = self.remove.iter().chain(self.set.keys()).filter(|key| ![KEYS, ADDRESS].contains(&key.as_str()));
+        touched.fold(Fields::new(), |all, key| all.compare(format!("tags.{key}"), live.get(key), self.set.get(key)))
+    }
+}
+
+fn key_hash(key: &str) -> String {
+    digest_of(&key).chars().take(KEY_HASH_LENGTH).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn owner() -> Owner {
+        Owner { region: "eu-west-1".into(), cluster: "prod".into(), manifest: "portal".into() }
+    }
+
+    fn tags(pairs: &[(&str, &str)]) -> Tags {
+        pairs.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()
+    }
+
+    #[test]
+    fn removes_the_tags_that_we_set_and_no_others() {
+        let mut live = owner().tags("cluster", &tags(&[("env", "prod"), ("team", "web")]));
+        live.insert("scanner".into(), "passed".into());
+        let change = TagChange::between(&live, &owner().tags("cluster", &tags(&[("env", "live")])));
+        assert_eq!(change.remove, ["team".to_owned()].into());
+        assert_eq!(shown(&change.set), tags(&[("env", "live")]));
+    }
+
+    /// Released clusters carry these, so they can never change.
+    #[test]
+    fn stored_marks_and_names_keep_their_format() {
+        let marks = owner().tags("cluster", &tags(&[("env", "prod")]));
+        let name = owner().derive_name("prod general/x", "nodeGroups/general", &["t3.medium"], 20);
+        insta::assert_snapshot!(format!("{marks:?}\n{name}\n{}\n{}", owner().iam_path(), owner().records_path()));
+    }
+}

@@ -1,0 +1,4 @@
+//! The specs and lookups of workloads.
+
+#[derive(Clone, Debug, Default)]
+pub struct Lookups {}

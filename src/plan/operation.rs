@@ -1,0 +1,150 @@
+//! One repeatable piece of work, and the words that describe it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::error::Place;
+
+/// A resource's identity: its kind, and its name within that kind.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct Key {
+    pub kind: &'static str,
+    pub name: String,
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.kind, self.name)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Create,
+    Update,
+    Replace,
+    Delete,
+    Adopt,
+    Disown,
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Create => "create",
+            Self::Update => "update",
+            Self::Replace => "replace",
+            Self::Delete => "delete",
+            Self::Adopt => "adopt",
+            Self::Disown => "disown",
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Risk {
+    #[default]
+    None,
+    /// Something restarts or is cut off for a while.
+    Disruptive,
+    /// Something is gone for good.
+    Destructive,
+}
+
+/// One difference, as shown to people. `null` means absent. It never holds a secret.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Field {
+    pub path: String,
+    pub before: Value,
+    pub after: Value,
+}
+
+/// Collects the fields that differ.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Fields(Vec<Field>);
+
+impl Fields {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds the field if the two values differ.
+    #[must_use]
+    pub fn compare(mut self, path: impl Into<String>, before: impl Serialize, after: impl Serialize) -> Self {
+        let (before, after) = (json!(before), json!(after));
+        if before != after {
+            self.0.push(Field { path: path.into(), before, after });
+        }
+        self
+    }
+
+    /// Adds `path.key` for each key whose value differs.
+    #[must_use]
+    pub fn compare_maps<V: Serialize>(self, path: &str, old: &BTreeMap<String, V>, new: &BTreeMap<String, V>) -> Self {
+        let keys: BTreeSet<_> = old.keys().chain(new.keys()).collect();
+        keys.into_iter().fold(self, |fields, key| fields.compare(format!("{path}.{key}"), old.get(key), new.get(key)))
+    }
+
+    /// Adds a field of something new, unless it is null or empty.
+    #[must_use]
+    pub fn added(self, path: impl Into<String>, after: impl Serialize) -> Self {
+        self.compare(path, Value::Null, null_if_empty(json!(after)))
+    }
+
+    /// Adds a field of something that goes, unless it is null or empty.
+    #[must_use]
+    pub fn removed(self, path: impl Into<String>, before: impl Serialize) -> Self {
+        self.compare(path, null_if_empty(json!(before)), Value::Null)
+    }
+
+    #[must_use]
+    pub fn and(mut self, more: impl IntoIterator<Item = Field>) -> Self {
+        self.0.extend(more);
+        self
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl IntoIterator for Fields {
+    type Item = Field;
+    type IntoIter = std::vec::IntoIter<Field>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
+
+fn null_if_empty(value: Value) -> Value {
+    let empty = value.as_array().is_some_and(Vec::is_empty) || value.as_object().is_some_and(|map| map.is_empty());
+    if empty { Value::Null } else { value }
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Operation {
+    pub key: Key,
+    pub address: String,
+    pub action: Action,
+    pub risk: Risk,
+    /// What a reviewer must not miss: why it is risky, that it undoes a manual edit. No part of the id.
+    pub notes: Vec<String>,
+    pub fields: Vec<Field>,
+    /// What the kind executes: the very JSON that was hashed. It may hold secrets, so it is never shown.
+    pub call: Value,
+    /// Operations that name the same thing here never run at the same time.
+    pub excludes: Option<String>,
+    pub place: Option<Place>,
+}
+
+impl fmt::Debug for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} ({})", self.action, self.address, self.key)
+    }
+}

@@ -1,0 +1,1 @@
+//! Shows plans, progress, reports and problems to people.

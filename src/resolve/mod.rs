@@ -1,0 +1,46 @@
+//! Does every lookup, so that all that follows is pure.
+
+mod compute;
+mod identity;
+mod network;
+mod site;
+mod workloads;
+
+pub use self::site::site;
+pub use self::workloads::check;
+use crate::aws::{Aws, Sent, Tolerate};
+use crate::error::{Error, Noting, Result};
+use crate::kubernetes::Connection;
+use crate::manifest::Loaded;
+use crate::model::{Context, Site};
+
+pub async fn context(aws: &Aws, cluster: &Connection, loaded: &Loaded, site: Site) -> Result<Context> {
+    let secrets_key = async {
+        let Some(key) = &loaded.manifest.cluster.secrets_key else { return Ok(None) };
+        key_arn(aws, key).await.map(Some).map_err(|error| error.at(loaded.manifest.place(&["cluster", "secretsKey"])))
+    };
+    let (secrets_key, identity, compute, workloads) = futures::join!(
+        secrets_key,
+        identity::resolve(aws, loaded, &site),
+        compute::resolve(aws, loaded, &site),
+        workloads::resolve(aws, cluster, loaded, &site),
+    );
+    let mut problems = Vec::new();
+    let context = Context {
+        site,
+        secrets_key: secrets_key.or_note(&mut problems).unwrap_or_default(),
+        identity: identity.or_note(&mut problems).unwrap_or_default(),
+        compute: compute.or_note(&mut problems).unwrap_or_default(),
+        workloads: workloads.or_note(&mut problems).unwrap_or_default(),
+    };
+    Error::check(problems).map(|()| context)
+}
+
+/// The ARN of the KMS key with this alias, id or ARN.
+async fn key_arn(aws: &Aws, key: &str) -> Result<String> {
+    let reply = aws.kms().describe_key().key_id(key).send().await.during("kms:DescribeKey").if_found()?;
+    reply.and_then(|reply| reply.key_metadata?.arn).ok_or_else(|| {
+        Error::new(format!("there is no KMS key `{key}` in {}", aws.region))
+            .help("create it, or name one that `aws kms list-aliases` shows")
+    })
+}
