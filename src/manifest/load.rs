@@ -1,10 +1,21 @@
 //! From a request to a checked manifest.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::{Manifest, Repository};
-use crate::error::{Error, Place, Result};
+use super::documents::LastParsed;
+use super::places::Places;
+use super::vars::Vars;
+use super::yaml::{File, Node};
+use super::{
+    Addon, DEFAULT_ADDONS, Findings, Manifest, Repository, Source, check, extends, interpolate, paths, repository,
+    text, typing, unbuilt,
+};
+use crate::error::{Doing, Error, Result};
+
+/// What stands for the file in the places of an inline manifest.
+pub const INLINE: &str = "inline manifest";
 
 #[derive(Clone, Debug)]
 pub enum Origin {
@@ -15,8 +26,10 @@ pub enum Origin {
 #[derive(Clone, Debug)]
 pub struct Request {
     pub origin: Origin,
-    /// Where relative paths start, and the boundary that no path may leave.
+    /// Where relative paths start, and the boundary that no path may leave. Without it they start at the current
+    /// directory, and the boundary is the manifest's git top level, or else its directory.
     pub root: Option<PathBuf>,
+    /// These win over `var_files`, of which later ones win.
     pub vars: Vec<(String, String)>,
     pub var_files: Vec<PathBuf>,
 }
@@ -25,50 +38,158 @@ pub struct Request {
 pub struct Loaded {
     pub manifest: Manifest,
     pub repository: Repository,
+    pub(super) bound: BTreeMap<String, String>,
+    pub(super) last_parsed: LastParsed,
+    written: Arc<Written>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Document {
-    pub value: serde_json::Value,
-    pub place: Place,
+/// What the user gave, from which each binding starts again.
+struct Written {
+    tree: Node,
+    extends: Option<String>,
+    overrides: Vars,
+    refused: &'static [&'static str],
 }
 
-pub(super) fn unbuilt<T>() -> Result<T> {
-    Err(Error::new("loading a manifest is not supported yet"))
+/// Inline objects may be Secrets.
+impl std::fmt::Debug for Written {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("..")
+    }
 }
 
-pub fn load(_request: &Request) -> Result<Loaded> {
-    unbuilt()
+pub fn load(request: &Request) -> Result<Loaded> {
+    load_refusing(request, unbuilt::FIELDS)
 }
 
-/// Reads the action's `vars` input: KEY=VALUE lines, or a YAML map.
-pub fn parse_vars(_text: &str) -> Result<Vec<(String, String)>> {
-    unbuilt()
+pub(super) fn load_refusing(request: &Request, refused: &'static [&'static str]) -> Result<Loaded> {
+    let (repository, file, text) = open(request)?;
+    let mut overrides = Vars::default();
+    for vars in Error::collect(request.var_files.iter().map(|path| var_file(request, &repository, path)))? {
+        overrides.override_with(vars);
+    }
+    overrides.override_with(Vars::from_pairs(&request.vars)?);
+    let (tree, extends) = extends::read(&repository, &file, &text, &overrides)?;
+    interpret(Arc::new(Written { tree, extends, overrides, refused }), repository, &BTreeMap::new())
 }
 
 impl Loaded {
-    /// The manifest with the given references filled in, typed and checked again.
-    pub fn bind(&self, _values: &BTreeMap<String, String>) -> Result<Loaded> {
-        unbuilt()
-    }
-
-    /// The documents of a YAML or JSON file as kubectl reads them, without the empty ones.
-    pub fn documents(&self, _path: &str) -> Result<Vec<Document>> {
-        unbuilt()
-    }
-
-    /// A file's text, rendered first if its name ends in `.hbs`.
-    pub fn text(&self, _path: &str) -> Result<String> {
-        unbuilt()
-    }
-
-    /// The place of a field in the document or inline object that starts at `document`, or of its nearest ancestor.
-    pub fn place_in(&self, document: &Place, _path: &[&str]) -> Place {
-        document.clone()
+    /// The manifest with the given references filled in, typed and checked again. Earlier bindings do not carry over.
+    ///
+    /// Keys are like `aws.account`, `roles.karpenter-node.arn` and `serviceAccounts.web/uploader.roleArn`.
+    pub fn bind(&self, values: &BTreeMap<String, String>) -> Result<Loaded> {
+        interpret(self.written.clone(), self.repository.clone(), values)
     }
 }
 
-/// Reads YAML that is not one of the user's files, such as helm's output. `name` stands for the file in places.
-pub fn parse_documents(_name: &str, _text: &str) -> Result<Vec<Document>> {
-    unbuilt()
+fn interpret(written: Arc<Written>, repository: Repository, bound: &BTreeMap<String, String>) -> Result<Loaded> {
+    let mut findings = Findings::default();
+    let mut tree = written.tree.clone();
+    let mut vars = Vars::default();
+    if let Node::Map(entries, _) = &mut tree {
+        // These two are read before the rest, which depends on them.
+        for (key, value) in entries.extract_if(.., |(key, _)| matches!(key.text.as_str(), "vars" | "extends")) {
+            if key.text == "vars" {
+                vars = Vars::from_node(&value, &mut findings.problems);
+            }
+        }
+    }
+    vars.override_with(written.overrides.clone());
+    let filled = interpolate::interpolate(&tree, &vars, bound, &mut findings);
+    findings.problems.extend(check::unbuilt(&filled.tree, written.refused));
+    let manifest = typing::read::<Manifest>(&filled.tree, &mut findings).map(|mut manifest| {
+        manifest.places = Places(Some(Arc::new(filled.tree)));
+        manifest.vars = filled.vars;
+        manifest.extends = written.extends.clone();
+        fill_defaults(&mut manifest);
+        paths::resolve(&mut manifest, &repository, &mut findings);
+        check::run(&manifest, &mut findings);
+        manifest
+    });
+    Error::check(findings.problems)?;
+    let manifest = manifest.ok_or_else(|| Error::new("the manifest cannot be read"))?;
+    Ok(Loaded { manifest, repository, bound: filled.bound, last_parsed: LastParsed::default(), written })
+}
+
+/// The defaults that depend on another field.
+fn fill_defaults(manifest: &mut Manifest) {
+    if !manifest.cluster.existing {
+        for name in DEFAULT_ADDONS {
+            manifest.addons.entry(name.to_owned()).or_insert_with(|| Addon::On(Box::default()));
+        }
+    }
+    for entry in &mut manifest.kubernetes {
+        if let Source::Helm(helm) = &mut entry.source
+            && helm.release.is_empty()
+        {
+            helm.release.clone_from(&entry.name);
+        }
+    }
+}
+
+fn open(request: &Request) -> Result<(Repository, Arc<File>, String)> {
+    let (repository, path) = match (&request.origin, &request.root) {
+        (Origin::File(path), Some(root)) => {
+            let repository = Repository::new(root)?;
+            let path = within(&repository, root, path)?;
+            (repository, path)
+        }
+        (Origin::File(path), None) => {
+            let path = locate(path)?;
+            let repository = Repository::around(path.parent().unwrap_or(&path))?;
+            let path = within(&repository, repository.top(), &path)?;
+            (repository, path)
+        }
+        (Origin::Inline { text }, root) => {
+            let start = Repository::new(root.as_deref().unwrap_or(Path::new(".")))?;
+            let repository = if root.is_some() { start.clone() } else { Repository::around(start.top())? };
+            let directory = within(&repository, repository.top(), start.top())?;
+            let file = Arc::new(File { name: INLINE.to_owned(), directory });
+            return Ok((repository, file, text::normalize(INLINE, text.clone())?));
+        }
+    };
+    if !repository.exists(&path) && repository.top().join(&path).symlink_metadata().is_err() {
+        return Err(Error::new(format!("the manifest `{path}` does not exist")).help(NAME_IT));
+    }
+    let text = repository.text(&path)?;
+    Ok((repository, File::at(&path), text))
+}
+
+const NAME_IT: &str =
+    "name the manifest with `-f FILE` or the action's `manifest` input, or write one with `eks-deploy init`";
+
+/// The absolute path of a file that was named on the command line. The file itself may still be a link.
+fn locate(path: &Path) -> Result<PathBuf> {
+    let Some(name) = path.file_name() else {
+        return Err(Error::new(format!("`{}` is a directory", path.display())).help("name a file"));
+    };
+    let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let directory = directory.canonicalize().cannot(format_args!("read `{}`", path.display()));
+    Ok(directory.map_err(|error| error.help("check the path"))?.join(name))
+}
+
+/// A path that is absolute, or relative to `root`, as the repository names it.
+fn within(repository: &Repository, root: &Path, path: &Path) -> Result<String> {
+    let name = path.to_string_lossy();
+    if path.is_relative() {
+        return repository.join("", &name);
+    }
+    let relative = path.strip_prefix(root).or_else(|_| path.strip_prefix(repository.top()));
+    repository.join("", &relative.map_err(|_| repository::outside(&name))?.to_string_lossy())
+}
+
+fn var_file(request: &Request, repository: &Repository, path: &Path) -> Result<Vars> {
+    let inside = match &request.root {
+        Some(root) => Some(within(repository, root, path)?),
+        None => within(repository, repository.top(), &locate(path)?).ok(),
+    };
+    let (name, text) = match inside {
+        Some(name) => (name.clone(), repository.text(&name)?),
+        // Whoever runs the command chose this one, not a pull request, so it may lie anywhere.
+        None => {
+            let name = path.to_string_lossy().into_owned();
+            (name.clone(), text::decode(&name, repository::read(path, &name)?)?)
+        }
+    };
+    Vars::from_text(&File::at(&name), &text)
 }

@@ -1,19 +1,42 @@
 //! The manifest: its types, loading and validation, and the only way to read the user's files.
+//!
+//! ```text
+//! bytes ─text→ ─yaml→ trees ─extends→ tree ─interpolate→ ─typing→ Manifest ─paths→ ─check→ Loaded
+//! ```
+//!
+//! Binding references repeats the steps from `interpolate` on. Each of those steps goes on after a fault, so that
+//! one run reports them all.
 
+mod check;
+mod documents;
+mod extends;
+mod findings;
+mod interpolate;
+pub mod limits;
 mod load;
+mod paths;
 mod places;
+mod references;
 mod repository;
+mod schema;
+pub mod suggest;
+mod template;
+mod text;
 mod types;
+mod typing;
+mod unbuilt;
+mod vars;
+mod yaml;
 
-pub use load::{Document, Loaded, Origin, Request, load, parse_documents, parse_vars};
+pub use documents::{Document, parse_documents};
+use findings::Findings;
+pub use load::{INLINE, Loaded, Origin, Request, load};
+pub use references::is_unresolved;
 pub use repository::Repository;
+pub use schema::schema;
 pub use types::*;
+pub use vars::parse_vars;
 
 /// A bound value that is known only after apply stands between these two. No text from a user holds either.
 pub const PLACEHOLDER_START: char = '\u{FDD0}';
 pub const PLACEHOLDER_END: char = '\u{FDD1}';
-
-/// The manifest's JSON Schema.
-pub fn schema() -> serde_json::Value {
-    schemars::schema_for!(Manifest).to_value()
-}

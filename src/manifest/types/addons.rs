@@ -5,7 +5,7 @@ use std::fmt;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
-use serde::de::{self, Deserializer, MapAccess, Visitor};
+use serde::de::{self, Deserializer, Visitor};
 
 use super::{Object, Permissions, Via, boolean};
 
@@ -73,10 +73,6 @@ impl<'de> Deserialize<'de> for Addon {
             fn visit_str<E: de::Error>(self, word: &str) -> Result<Addon, E> {
                 let on = boolean(word).ok_or_else(|| E::invalid_type(de::Unexpected::Str(word), &self))?;
                 self.visit_bool(on)
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<Addon, A::Error> {
-                Box::deserialize(de::value::MapAccessDeserializer::new(fields)).map(Addon::On)
             }
 
             fn visit_newtype_struct<D: Deserializer<'de>>(self, settings: D) -> Result<Addon, D::Error> {

@@ -1,0 +1,132 @@
+//! The `cluster` section.
+
+use std::net::Ipv4Addr;
+
+use ipnet::{IpNet, Ipv4Net};
+
+use super::{Field, syntax};
+use crate::manifest::{Cidr, Cluster, Endpoint, IpFamily, PublicAccess, Subnets};
+
+const fn net(a: u8, b: u8, c: u8, prefix: u8) -> IpNet {
+    IpNet::V4(Ipv4Net::new_assert(Ipv4Addr::new(a, b, c, 0), prefix))
+}
+
+const PRIVATE: [IpNet; 3] = [net(10, 0, 0, 8), net(172, 16, 0, 12), net(192, 168, 0, 16)];
+
+/// The other ranges that no one on the internet has.
+const RESERVED: [IpNet; 10] = [
+    net(0, 0, 0, 8),
+    net(100, 64, 0, 10),
+    net(127, 0, 0, 8),
+    net(169, 254, 0, 16),
+    net(192, 0, 0, 24),
+    net(192, 0, 2, 24),
+    net(198, 18, 0, 15),
+    net(198, 51, 100, 24),
+    net(203, 0, 113, 24),
+    net(224, 0, 0, 3),
+];
+
+const OWN_SETTINGS: [&str; 14] = [
+    "version",
+    "vpc",
+    "subnets",
+    "tagSubnets",
+    "securityGroups",
+    "endpoint",
+    "ipFamily",
+    "serviceCidr",
+    "secretsKey",
+    "logs",
+    "support",
+    "authMode",
+    "role",
+    "deletionProtection",
+];
+
+pub fn check(field: &Field, cluster: &Cluster) {
+    field.at("name").may_be(&syntax::CLUSTER_NAME, &cluster.name);
+    if cluster.existing {
+        let help = "remove it, or remove `existing` so that this manifest owns the cluster";
+        return field.forbid(&OWN_SETTINGS, "an `existing` cluster's own settings are left alone", help);
+    }
+    if cluster.version.is_none() {
+        field.at("version").fail(
+            "the Kubernetes version is missing",
+            "add `version: \"1.34\"` under `cluster`; or `existing: true`, for a cluster that something else made",
+        );
+    }
+    field.at("vpc").may_be(&syntax::LOOKUP, &cluster.vpc);
+    field.at("secretsKey").may_be(&syntax::KMS_KEY, &cluster.secrets_key);
+    field.at("role").may_be(&syntax::ROLE_ARN, &cluster.role);
+    match &cluster.subnets {
+        Some(Subnets::Named(names)) if names.len() == 1 => {
+            field.at("subnets").fail("EKS needs subnets in at least two zones", "add a subnet in another zone");
+        }
+        Some(chosen) => subnets(&field.at("subnets"), chosen),
+        None => {}
+    }
+    let groups = field.at("securityGroups");
+    groups.are(&syntax::LOOKUP, &cluster.security_groups);
+    groups.has_at_most(4, cluster.security_groups.len(), "security groups");
+    if let Some(cidr) = cluster.service_cidr {
+        service_cidr(&field.at("serviceCidr"), cidr, cluster.ip_family);
+    }
+    endpoint(&field.at("endpoint"), &cluster.endpoint, cluster.ip_family);
+}
+
+pub fn subnets(field: &Field, subnets: &Subnets) {
+    match subnets {
+        Subnets::Named(names) if names.is_empty() => {
+            field.fail("the list is empty", "name subnets, or remove the field")
+        }
+        Subnets::Named(names) => field.are(&syntax::LOOKUP, names),
+        Subnets::Tagged(tags) if tags.is_empty() => field.fail("no tag is given", "give a tag, or write `all`"),
+        _ => {}
+    }
+}
+
+fn service_cidr(field: &Field, Cidr(cidr): Cidr, family: Option<IpFamily>) {
+    if family == Some(IpFamily::Ipv6) {
+        field.fail("EKS chooses the service addresses of an IPv6 cluster", "remove it");
+    } else if !PRIVATE.iter().any(|private| private.contains(&cidr)) || !(12..=24).contains(&cidr.prefix_len()) {
+        let help = "use a range of /12 to /24 inside 10.0.0.0/8, 172.16.0.0/12 or 192.168.0.0/16";
+        field.fail(format!("EKS does not accept {cidr} for services"), help);
+    }
+}
+
+fn endpoint(field: &Field, endpoint: &Endpoint, family: Option<IpFamily>) {
+    if !endpoint.private {
+        if endpoint.public == PublicAccess::Off {
+            field.fail("both the public and the private endpoint are off", "turn on `private` or `public`");
+        }
+        field.forbid(&["allow"], "it opens the private endpoint, which is off", "remove it, or set `private: true`");
+    }
+    field.at("allow").has_no_repeats(endpoint.allow.as_deref().unwrap_or_default());
+    let PublicAccess::Cidrs(cidrs) = &endpoint.public else { return };
+    let field = field.at("public");
+    if cidrs.is_empty() {
+        // EKS would read it as everyone.
+        field.fail("the list is empty", "write `false` for no public access, or `true` for everyone");
+    }
+    field.has_at_most(40, cidrs.len(), "CIDRs");
+    field.has_no_repeats(cidrs);
+    for (field, Cidr(cidr)) in field.items(cidrs) {
+        let within = |ranges: &[IpNet]| ranges.iter().any(|range| range.contains(cidr));
+        if within(&PRIVATE) {
+            let help = "list public addresses, such as those of a NAT gateway; private ones go under `allow`";
+            field.fail(format!("{cidr} is a private range, which cannot reach the public endpoint"), help);
+        } else if within(&RESERVED) || is_reserved_ipv6(cidr) {
+            field.fail(format!("{cidr} is a reserved range, which EKS refuses"), "list real public addresses");
+        } else if matches!(cidr, IpNet::V6(_)) && family == Some(IpFamily::Ipv4) {
+            field.fail("the endpoint of an IPv4 cluster has no IPv6 address", "list IPv4 ranges only");
+        }
+    }
+}
+
+/// Outside global unicast (2000::/3), or kept for documentation (2001:db8::/32).
+fn is_reserved_ipv6(cidr: &IpNet) -> bool {
+    let IpNet::V6(cidr) = cidr else { return false };
+    let [first, second, ..] = cidr.addr().segments();
+    cidr.prefix_len() >= 3 && (first >> 13 != 1 || (first, second) == (0x2001, 0xdb8))
+}

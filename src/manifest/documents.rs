@@ -1,0 +1,81 @@
+//! Files of objects, values and policies, read as kubectl reads them.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde_json::Value;
+
+use super::yaml::{self, Dialect, File, Node};
+use super::{Loaded, template};
+use crate::error::{Place, Problem, Result};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Document {
+    pub value: Value,
+    pub place: Place,
+}
+
+/// The trees of the file in which a place was last looked up: its errors come one after another.
+#[derive(Clone, Default)]
+pub(super) struct LastParsed(Arc<Mutex<(String, Vec<Node>)>>);
+
+impl std::fmt::Debug for LastParsed {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("..")
+    }
+}
+
+impl Loaded {
+    /// The documents of a YAML or JSON file, without the empty ones. A `.hbs` file is rendered first.
+    pub fn documents(&self, path: &str) -> Result<Vec<Document>> {
+        yaml::parse_each(&File::at(path), &self.source(path)?, Dialect::Kubernetes, |mut node| {
+            if is_template(path) {
+                template::spell_unbound_in(&mut node);
+            }
+            document(node)
+        })
+    }
+
+    /// A file's text, rendered first if its name ends in `.hbs`.
+    pub fn text(&self, path: &str) -> Result<String> {
+        self.source(path).map(|text| template::spell_unbound(&text))
+    }
+
+    /// The place of a field in the document or inline object that starts at `document`, or of its nearest ancestor.
+    /// This parses the file again, so it is for errors.
+    pub fn place_in(&self, document: &Place, path: &[&str]) -> Place {
+        let find = |tree: &Node| {
+            let start =
+                tree.map_at(document).filter(|start| path.first().is_some_and(|step| start.child(step).is_some()));
+            start.map(|start| start.nearest(path).place())
+        };
+        if let Some(place) = self.manifest.places.0.as_deref().and_then(find) {
+            return place;
+        }
+        let mut last = self.last_parsed.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if last.0 != document.file {
+            let file = File::at(&document.file);
+            let trees = self.source(&file.name).and_then(|text| yaml::parse(&file, &text, Dialect::Kubernetes));
+            *last = (document.file.clone(), trees.unwrap_or_default());
+        }
+        let tree = last.1.iter().rfind(|tree| tree.mark().line <= document.line);
+        tree.and_then(find).unwrap_or_else(|| document.clone())
+    }
+
+    fn source(&self, path: &str) -> Result<String> {
+        let text = self.repository.text(path)?;
+        if is_template(path) { template::render(path, &text, &self.manifest, &self.bound) } else { Ok(text) }
+    }
+}
+
+/// Reads YAML that is not one of the user's files, such as helm's output. `name` stands for the file in places.
+pub fn parse_documents(name: &str, text: &str) -> Result<Vec<Document>> {
+    yaml::parse_each(&File::at(name), text, Dialect::Generated, document)
+}
+
+fn document(node: Node) -> Result<Document, Problem> {
+    Ok(Document { place: node.mark().place(), value: node.into_json()? })
+}
+
+fn is_template(path: &str) -> bool {
+    path.rsplit_once('.').is_some_and(|(_, extension)| extension.eq_ignore_ascii_case("hbs"))
+}

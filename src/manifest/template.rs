@@ -1,0 +1,160 @@
+//! Renders the user's `.hbs` files. Errors never quote the template or a value: it may be a Secret.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use handlebars::{Handlebars, JsonRender, RenderError, RenderErrorReason, TemplateErrorReason, handlebars_helper};
+use serde_json::{Value, json};
+
+use super::yaml::Node;
+use super::{Manifest, PLACEHOLDER_END, limits, references, text};
+use crate::error::{Place, Problem, Result};
+
+/// Starts a reference that is not bound yet, until the text is parsed: its own braces would read as a YAML map.
+const UNBOUND: &str = "\u{FDD0}unbound=";
+
+// Variables are text, but `true` and `false` must be booleans for `if`. So equality goes by spelling.
+handlebars_helper!(equal: |left: Json, right: Json| left.render() == right.render());
+handlebars_helper!(unequal: |left: Json, right: Json| left.render() != right.render());
+
+pub fn render(path: &str, source: &str, manifest: &Manifest, bound: &BTreeMap<String, String>) -> Result<String> {
+    check_bounds(path, source)?;
+    let mut keys = manifest.places.0.as_deref().map(references::known).unwrap_or_default();
+    let mut data = json!({"vars": {}, "roles": {}, "serviceAccounts": {}});
+    for key in &keys {
+        let value = bound.get(key).cloned().unwrap_or_else(|| stand_in(key));
+        *references::steps(key).into_iter().fold(&mut data, |data, step| &mut data[step]) = value.into();
+    }
+    for (name, value) in &manifest.vars {
+        data["vars"][name] = value.parse().map_or_else(|_| with_stand_ins(value).into(), Value::Bool);
+        keys.push(format!("vars.{name}"));
+    }
+
+    let mut engine = Handlebars::new();
+    engine.set_strict_mode(true);
+    engine.register_escape_fn(handlebars::no_escape);
+    engine.register_helper("eq", Box::new(equal));
+    engine.register_helper("ne", Box::new(unequal));
+    engine.unregister_helper("log");
+    let mut output = Bounded(Vec::new());
+    engine.render_template_to_write(source, &data, &mut output).map_err(|error| explain(&error, path, &keys))?;
+    Ok(String::from_utf8_lossy(&output.0).into_owned())
+}
+
+fn stand_in(key: &str) -> String {
+    format!("{UNBOUND}{key}{PLACEHOLDER_END}")
+}
+
+fn with_stand_ins(value: &str) -> String {
+    references::find(value).fold(value.to_owned(), |text, (range, key)| text.replace(&value[range], &stand_in(&key)))
+}
+
+/// Writes each reference that is not bound as it is written in a manifest.
+pub fn spell_unbound(text: &str) -> String {
+    let mut parts = text.split(UNBOUND);
+    let mut spelt = parts.next().unwrap_or_default().to_owned();
+    for (key, rest) in parts.map(|part| part.split_once(PLACEHOLDER_END).unwrap_or((part, ""))) {
+        spelt.extend([&references::spelling(key), rest]);
+    }
+    spelt
+}
+
+pub fn spell_unbound_in(node: &mut Node) {
+    match node {
+        Node::Scalar(scalar) => scalar.text = spell_unbound(&scalar.text),
+        Node::List(items, _) => items.iter_mut().for_each(spell_unbound_in),
+        Node::Map(entries, _) => {
+            for (key, value) in entries {
+                key.text = spell_unbound(&key.text);
+                spell_unbound_in(value);
+            }
+        }
+    }
+}
+
+/// Handlebars recurses without a limit, so what could overflow the stack or run for ever is refused beforehand.
+fn check_bounds(path: &str, source: &str) -> Result<(), Problem> {
+    // For each open block: whether it loops, and how many `else` branches are chained to it.
+    let mut open: Vec<(bool, usize)> = Vec::new();
+    for (at, _) in source.match_indices("{{") {
+        let rest = &source[at + 2..];
+        if source[..at].ends_with('\\') && !source[..at].ends_with("\\\\") {
+            continue;
+        }
+        let tag = rest.split("{{").next().unwrap_or(rest);
+        let tag = tag.split("}}").next().unwrap_or(tag).trim_start_matches(|c: char| c == '~' || c.is_whitespace());
+        let refuse =
+            |message: String, help: &str| Problem::new(message).help(help).at(text::after(path, &source[..at]));
+        if tag.trim_start_matches(|c: char| c == '#' || c.is_whitespace()).starts_with(['>', '*']) {
+            return Err(refuse("a template cannot use partials or decorators".into(), "write the text in place"));
+        }
+        if tag.starts_with('#') {
+            open.push((tag.contains("each"), 1));
+        } else if tag.starts_with('/') {
+            open.pop();
+        } else if let Some((loops, branches)) =
+            open.last_mut().filter(|_| tag.starts_with("else") || tag.starts_with('^'))
+        {
+            *loops |= tag.contains("each");
+            *branches += 1;
+        }
+        let depth = open.iter().map(|(_, branches)| branches).sum::<usize>() + tag.matches(['(', '[', '{']).count();
+        if depth > limits::TEMPLATE_NESTING || open.iter().filter(|(loops, _)| *loops).count() > limits::TEMPLATE_LOOPS
+        {
+            let (nesting, loops) = (limits::TEMPLATE_NESTING, limits::TEMPLATE_LOOPS);
+            let message = format!("the template nests more than {nesting} blocks or {loops} `each` blocks");
+            return Err(refuse(message, "nest them less deeply"));
+        }
+    }
+    Ok(())
+}
+
+fn explain(error: &RenderError, path: &str, keys: &[String]) -> Problem {
+    const ESCAPE: &str = "to keep braces that are meant for another program, write `\\{{`";
+    let mut position = error.line_no.zip(error.column_no);
+    let problem = match error.reason() {
+        RenderErrorReason::MissingVariable(name) => {
+            match name.as_ref().and_then(|name| references::find(&format!("{{{{{name}}}}}")).next()) {
+                Some((_, key)) => references::unknown(&key, keys),
+                None => Problem::new("the expression is neither a variable nor a reference")
+                    .help(format!("write `vars.NAME` for a variable; {ESCAPE}")),
+            }
+        }
+        RenderErrorReason::TemplateError(error) => {
+            position = error.pos().or(position);
+            match error.reason() {
+                TemplateErrorReason::MismatchingClosedHelper(..) => {
+                    Problem::new("this closes another block than the one that is open")
+                        .help("close the inner block first")
+                }
+                _ => Problem::new("this is not valid Handlebars")
+                    .help(format!("close each expression and each block; {ESCAPE}")),
+            }
+        }
+        RenderErrorReason::HelperNotFound(_) => Problem::new("unknown Handlebars helper").help(format!(
+            "use if, unless, each, with, lookup, eq, ne, gt, gte, lt, lte, and, or, not or len; {ESCAPE}"
+        )),
+        RenderErrorReason::IOError(_) => {
+            Problem::new(format!("the template renders to more than {} MiB", limits::FILE_BYTES / limits::MIB))
+                .help("split it into smaller files")
+        }
+        _ => Problem::new("the expression cannot be rendered").help("check the number and types of its arguments"),
+    };
+    let (line, column) = position.unwrap_or((1, 1));
+    problem.at(Place { file: path.to_owned(), line, column })
+}
+
+struct Bounded(Vec<u8>);
+
+impl io::Write for Bounded {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.0.len() + bytes.len() > limits::FILE_BYTES {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

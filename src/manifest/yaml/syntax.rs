@@ -1,0 +1,84 @@
+//! Names the cause of text that is not YAML, without quoting it.
+
+use std::sync::Arc;
+
+use serde_saphyr::granit_parser::{ErrorKind, ScanError};
+
+use super::{File, Mark, Scalar};
+use crate::error::Problem;
+use crate::manifest::limits;
+
+pub fn explain(error: &ScanError, file: &Arc<File>, text: &str) -> Problem {
+    let mark = Mark { file: file.clone(), line: error.marker().line().max(1), column: error.marker().col() + 1 };
+    if let Some(index) = text.lines().position(|line| line.starts_with("<<<<<<< ")) {
+        let mark = Mark { line: index + 1, column: 1, ..mark };
+        return mark.problem("the file has an unresolved merge conflict", "resolve it, and remove git's markers");
+    }
+    let line = line_of(text, &mark);
+    let indented_with_tab = line.chars().take_while(|c| c.is_whitespace()).any(|c| c == '\t');
+    let help = match error.kind() {
+        ErrorKind::RecursionLimitExceeded => return too_deep(&mark),
+        ErrorKind::TabNotAllowed
+        | ErrorKind::TabInBlockIndentation
+        | ErrorKind::TabAtBlockScalarStart
+        | ErrorKind::TabInIndentation
+        | ErrorKind::TabInPlainScalar => return tab(&mark),
+        _ if has_bare_braces(line) => return bare_braces(&mark),
+        _ if indented_with_tab && !text.trim_start().starts_with(['{', '[']) => return tab(&mark),
+        ErrorKind::UnexpectedCharacter { .. } => {
+            return mark.problem("this is not valid YAML: no value may start with this character", QUOTE);
+        }
+        ErrorKind::UnknownAnchor => {
+            "define the anchor above, in the same document; or quote a value that starts with `*`"
+        }
+        ErrorKind::MappingValueNotAllowed => "check this line's indentation, and quote a value that holds `: `",
+        ErrorKind::UnknownQuotedScalarEscape | ErrorKind::InvalidQuotedScalarHexEscape => {
+            "use single quotes, in which a backslash is only a backslash"
+        }
+        _ => "check the indentation, quotes and brackets on this line and those above it",
+    };
+    mark.problem(format!("this is not valid YAML: {}", error.info()), help)
+}
+
+const QUOTE: &str = "put the value in quotes";
+
+/// A map or a list where a key should be, which is how YAML reads `{{ … }}`.
+pub fn complex_key(mark: &Mark, text: &str) -> Problem {
+    if line_of(text, mark).contains("{{") {
+        return bare_braces(&Mark { column: mark.column.saturating_sub(1).max(1), ..mark.clone() });
+    }
+    mark.problem("a key is a map or a list", "put the key in quotes")
+}
+
+pub fn duplicate_key(first: &Scalar, second: &Scalar) -> Problem {
+    second.mark.problem(
+        format!("duplicate key `{}`: it is already on line {}", second.text, first.mark.line),
+        "keep one of the two; or, if a new document starts here, put a line of `---` before it",
+    )
+}
+
+pub fn too_deep(mark: &Mark) -> Problem {
+    mark.problem(format!("maps and lists are nested more than {} deep", limits::NESTING), "nest them less deeply")
+}
+
+fn tab(mark: &Mark) -> Problem {
+    mark.problem("a tab is used for indentation, which YAML does not allow", "indent with spaces")
+}
+
+fn bare_braces(mark: &Mark) -> Problem {
+    mark.problem(
+        "an unquoted `{{` starts a map in YAML, not an expression",
+        "put the whole value in quotes, as in \"{{ vars.env }}\"; a file other than the manifest is a template only \
+         if its name ends in `.hbs`",
+    )
+}
+
+fn line_of<'a>(text: &'a str, mark: &Mark) -> &'a str {
+    text.lines().nth(mark.line.saturating_sub(1)).unwrap_or_default()
+}
+
+fn has_bare_braces(line: &str) -> bool {
+    let outside_quotes =
+        |at: usize| ['"', '\''].iter().all(|quote| line[..at].matches(*quote).count().is_multiple_of(2));
+    line.match_indices("{{").take(100).any(|(at, _)| outside_quotes(at))
+}
