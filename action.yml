@@ -1,0 +1,50 @@
+name: eks-deploy
+description: Plans an EKS cluster and all that runs on it on a pull request, and applies exactly that plan
+branding: {icon: upload-cloud, color: orange}
+
+inputs:
+  manifest:
+    description: The manifest's path in the repository, or the manifest itself as YAML.
+    default: eks-deploy.yaml
+  command:
+    description: A command, such as `validate`, `plan` or `apply`, to run on the workspace's files. By default the event decides.
+  role-to-assume:
+    description: The ARN of the IAM role to assume, in place of those in the manifest's `aws.roles`.
+  aws-region:
+    description: The AWS region, in place of the manifest's `aws.region`.
+  vars:
+    description: Values for `{{ vars.KEY }}` in the manifest, one `KEY=VALUE` a line.
+  var-file:
+    description: The path of a YAML file with values for `{{ vars.KEY }}`.
+  plan-id:
+    description: The plan that a manual run applies. Nothing is applied if planning again gives another id.
+  github-token:
+    description: The token that reads the pull request and writes comments and statuses.
+    default: ${{ github.token }}
+  approvals:
+    description: How many writers other than the author must approve the head commit before a comment can apply it.
+    default: "1"
+  apply-on:
+    description: What applies a reviewed plan, `comment` or `merge`.
+    default: comment
+
+outputs:
+  plan-id:
+    description: The id of the plan.
+  has-changes:
+    description: Whether the plan changes anything, `true` or `false`.
+  plan-file:
+    description: The path of a file that holds the whole plan as JSON.
+  cluster-name:
+    description: The name of the cluster.
+  cluster-endpoint:
+    description: The URL of the cluster's API server, once the cluster exists.
+  outputs:
+    description: A JSON object with the ARNs and ids of what the manifest manages.
+
+runs:
+  using: docker
+  image: Dockerfile
+  # Actions Runner Controller in Kubernetes mode does not read the image's own.
+  entrypoint: /usr/local/bin/eks-deploy
+  args: [ci]
