@@ -1,13 +1,42 @@
-//! Expands identity.
+//! Expands `access`, `roles`, `serviceAccounts` and `storageClasses`.
 
+mod access;
+mod pod_role;
+mod roles;
+
+use serde::Serialize;
+
+pub use self::pod_role::{PodRole, PodRoleRequest};
 use super::Expansion;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::manifest::Manifest;
+use crate::model::Site;
+use crate::plan::{Key, symbolic};
 
-pub fn expand(_expansion: &mut Expansion) -> Result<()> {
+pub fn expand(expansion: &mut Expansion) -> Result<()> {
+    Error::collect([roles::expand, access::expand].map(|section| section(expansion))).map(drop)
+}
+
+/// What depends on the grants and roles of every section.
+pub fn finish(expansion: &mut Expansion) -> Result<()> {
+    expansion.spare_oidc_provider();
     Ok(())
 }
 
 /// The values of `roles.*` and `serviceAccounts.*` references. `manifest` has only `aws.*` and `cluster.name` bound.
-pub fn references(_manifest: &crate::manifest::Manifest, _site: &crate::model::Site) -> Vec<(String, String)> {
-    vec![]
+pub fn references(manifest: &Manifest, site: &Site) -> Vec<(String, String)> {
+    let of_roles = manifest.roles.iter().flat_map(|(name, role)| {
+        let role = roles::named(site, name, role);
+        [(format!("roles.{name}.name"), role.name), (format!("roles.{name}.arn"), role.arn)]
+    });
+    let of_accounts = manifest.service_accounts.iter().map(|(name, account)| {
+        let arn = pod_role::pod_role_arn(site, &format!("serviceAccounts/{name}"), &account.permissions);
+        (format!("serviceAccounts.{name}.roleArn"), arn)
+    });
+    of_roles.chain(of_accounts).collect()
+}
+
+/// Only the cluster's outputs are unknown at planning. A role that names none need not wait, and may be the cluster's.
+fn cluster_if_referred_to(expansion: &Expansion, value: &impl Serialize) -> Option<Key> {
+    symbolic::is_symbolic(&serde_json::json!(value).to_string()).then(|| expansion.cluster())
 }

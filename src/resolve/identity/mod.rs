@@ -1,11 +1,29 @@
-//! Looks up principals and policies.
+//! Reads policy files, and makes sure that the policies and users which the manifest names exist.
+
+mod policies;
+mod policy_files;
+mod principals;
 
 use crate::aws::Aws;
-use crate::error::Result;
+use crate::error::{Error, Noting, Result};
 use crate::manifest::Loaded;
 use crate::model::Site;
 use crate::model::identity::Lookups;
 
-pub async fn resolve(_aws: &Aws, _loaded: &Loaded, _site: &Site) -> Result<Lookups> {
-    Ok(Lookups::default())
+/// What needs no network.
+pub fn check(loaded: &Loaded) -> Result<()> {
+    policy_files::read(loaded).map(drop)
+}
+
+pub async fn resolve(aws: &Aws, loaded: &Loaded, site: &Site) -> Result<Lookups> {
+    let manifest = &loaded.manifest;
+    let (of_iam, of_eks, users) = futures::join!(
+        policies::check_managed(aws, manifest, site),
+        policies::check_access(aws, manifest),
+        principals::check_users(aws, manifest, site),
+    );
+    let mut problems = Vec::new();
+    Error::collect([of_iam, of_eks, users]).or_note(&mut problems);
+    let policy_files = policy_files::read(loaded).or_note(&mut problems).unwrap_or_default();
+    Error::check(problems).map(|()| Lookups { policy_files })
 }
