@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::yaml::{self, Dialect, File, Node};
 use super::{Loaded, template};
@@ -27,7 +28,7 @@ impl std::fmt::Debug for LastParsed {
 impl Loaded {
     /// The documents of a YAML or JSON file, without the empty ones. A `.hbs` file is rendered first.
     pub fn documents(&self, path: &str) -> Result<Vec<Document>> {
-        yaml::parse_each(&File::at(path), &self.source(path)?, Dialect::Kubernetes, |mut node| {
+        yaml::parse_each(&File::at(path), &self.yaml(path)?, Dialect::Kubernetes, |mut node| {
             if is_template(path) {
                 template::spell_unbound_in(&mut node);
             }
@@ -54,7 +55,7 @@ impl Loaded {
         let mut last = self.last_parsed.0.lock().unwrap_or_else(PoisonError::into_inner);
         if last.0 != document.file {
             let file = File::at(&document.file);
-            let trees = self.source(&file.name).and_then(|text| yaml::parse(&file, &text, Dialect::Kubernetes));
+            let trees = self.yaml(&file.name).and_then(|text| yaml::parse(&file, &text, Dialect::Kubernetes));
             *last = (document.file.clone(), trees.unwrap_or_default());
         }
         let tree = last.1.iter().rfind(|tree| tree.mark().line <= document.line);
@@ -65,6 +66,31 @@ impl Loaded {
         let text = self.repository.text(path)?;
         if is_template(path) { template::render(path, &text, &self.manifest, &self.bound) } else { Ok(text) }
     }
+
+    fn yaml(&self, path: &str) -> Result<String> {
+        self.source(path).map(separate_json)
+    }
+}
+
+/// kubectl also reads JSON objects that follow each other, as jq prints them. This makes each a YAML document,
+/// on the line where it was.
+fn separate_json(text: String) -> String {
+    if !text.trim_start().starts_with('{') {
+        return text;
+    }
+    let values = serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>();
+    let values = values.collect::<Result<Vec<_>, _>>().unwrap_or_default();
+    if values.len() < 2 {
+        return text;
+    }
+    let (mut separated, mut rest) = (String::new(), text.as_str());
+    for value in values {
+        let Some((space, after)) = rest.split_once(value.get()) else { break };
+        let newlines = space.matches('\n').count().max(usize::from(!separated.is_empty()));
+        separated.extend([&"\n".repeat(newlines), "--- ", value.get()]);
+        rest = after;
+    }
+    separated
 }
 
 /// Reads YAML that is not one of the user's files, such as helm's output. `name` stands for the file in places.

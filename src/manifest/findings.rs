@@ -12,17 +12,22 @@ pub struct Findings {
 }
 
 impl Findings {
+    /// The indices at which the items of a typed list are written, since it lacks the damaged ones.
+    pub fn indices(&self, list: &[impl AsRef<str>], length: usize) -> Vec<String> {
+        let path = |index: &str| list.iter().map(AsRef::as_ref).chain([index]).map(str::to_owned).collect::<Vec<_>>();
+        (0..)
+            .map(|index: usize| index.to_string())
+            .filter(|index| !self.damaged.contains(&path(index)))
+            .take(length)
+            .collect()
+    }
+
     /// Whether a complaint about this field may come only from a damaged value in it, around it or beside it.
     pub fn casts_doubt_on(&self, path: &[String], is_written: bool) -> bool {
         self.damaged.iter().any(|damaged| {
-            let Some((last, parent)) = damaged.split_last() else { return true };
-            // A list without one of its items gives the later ones the wrong places.
-            let shifts = last.parse::<usize>().is_ok_and(|index| {
-                let own = path.strip_prefix(parent).and_then(|rest| rest.first()?.parse::<usize>().ok());
-                own.is_some_and(|own| own >= index)
-            });
+            let Some((_, parent)) = damaged.split_last() else { return true };
             let beside = !is_written && path.split_last().is_some_and(|(_, own)| own == parent);
-            damaged.starts_with(path) || path.starts_with(damaged) || shifts || beside
+            damaged.starts_with(path) || path.starts_with(damaged) || beside
         })
     }
 }

@@ -21,6 +21,8 @@ mod repository;
 mod schema;
 pub mod suggest;
 mod template;
+#[cfg(test)]
+mod tests;
 mod text;
 mod types;
 mod typing;

@@ -18,14 +18,18 @@ pub fn resolve(manifest: &mut Manifest, repository: &Repository, findings: &mut 
             resolver.policy_files("addons", name, &mut settings.permissions);
         }
     }
-    for (index, entry) in manifest.kubernetes.iter_mut().enumerate() {
-        let index = index.to_string();
+    let indices = resolver.findings.indices(&["kubernetes"], manifest.kubernetes.len());
+    for (index, entry) in indices.into_iter().zip(&mut manifest.kubernetes) {
         match &mut entry.source {
             Source::Files(paths) => resolver.each(&["kubernetes", &index, "files"], paths, files),
             Source::Kustomize(path) => resolver.one(&["kubernetes", &index, "kustomize"], path, kustomization),
             Source::Helm(helm) => {
                 resolver.each(&["kubernetes", &index, "helm", "valuesFiles"], &mut helm.values_files, file);
-                if matches!(helm.source(), Chart::Local(path) if !path.contains("://")) {
+                // If `repo` could not be read, a chart's name would pass for a path.
+                let repo = ["kubernetes", &index, "helm", "repo"].map(str::to_owned);
+                if matches!(helm.source(), Chart::Local(path) if !path.contains("://"))
+                    && !resolver.findings.damaged.contains(repo.as_slice())
+                {
                     resolver.one(&["kubernetes", &index, "helm", "chart"], &mut helm.chart, chart);
                 }
             }
@@ -48,16 +52,13 @@ impl Resolver<'_> {
     }
 
     fn each(&mut self, list: &[&str], paths: &mut [String], check: Check) {
-        for (index, path) in paths.iter_mut().enumerate() {
-            self.one(&[list, &[&index.to_string()]].concat(), path, check);
+        for (index, path) in self.findings.indices(list, paths.len()).into_iter().zip(paths) {
+            self.one(&[list, &[&index]].concat(), path, check);
         }
     }
 
     fn one(&mut self, field: &[&str], path: &mut String, check: Check) {
         let Some(mark) = self.places.node(field).map(|node| node.mark()) else { return };
-        if self.findings.casts_doubt_on(&field.iter().map(ToString::to_string).collect::<Vec<_>>(), true) {
-            return;
-        }
         let joined = match path.as_str() {
             "" => Err(Error::new("the path is empty").help("for the manifest's own directory, write `.`")),
             path => self.repository.join(&mark.file.directory, path),

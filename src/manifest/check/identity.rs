@@ -6,12 +6,9 @@ use crate::manifest::{Access, AccessType, AuthMode, Manifest, Object, Permission
 const STATEMENT_KEYS: [&str; 7] = ["Sid", "Effect", "Action", "NotAction", "Resource", "NotResource", "Condition"];
 
 pub fn check(top: &Field, manifest: &Manifest) {
-    let entries = top.at("access").items(&manifest.access);
-    for (field, entry) in &entries {
-        access(field, entry);
+    for (field, entry) in top.at("access").items(&manifest.access) {
+        access(&field, entry);
     }
-    let principals = entries.into_iter().map(|(field, entry)| (field.at("principal"), entry.principal.clone()));
-    distinct(principals, "EKS has one entry for each principal: merge the two");
 
     let mut holders = Vec::new();
     for (field, name, role) in top.at("roles").entries(&manifest.roles) {

@@ -64,7 +64,7 @@ impl Field<'_> {
     }
 
     fn items<'v, T>(&self, items: &'v [T]) -> Vec<(Self, &'v T)> {
-        items.iter().enumerate().map(|(index, item)| (self.at(index), item)).collect()
+        self.findings.indices(&self.path, items.len()).into_iter().map(|index| self.at(index)).zip(items).collect()
     }
 
     fn entries<'v, K: Display, V>(&self, entries: &'v BTreeMap<K, V>) -> Vec<(Self, &'v K, &'v V)> {

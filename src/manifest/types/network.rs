@@ -5,8 +5,8 @@ use std::str::FromStr;
 
 use ipnet::IpNet;
 use serde::Deserialize;
-use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
-use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::value::SeqAccessDeserializer;
+use serde::de::{self, Deserializer, SeqAccess, Visitor};
 
 use super::{Pairs, boolean};
 use crate::error::Problem;
@@ -39,7 +39,6 @@ schema!(Subnets, {
 impl<'de> Deserialize<'de> for Subnets {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
-        #[serde(deny_unknown_fields)]
         struct Tagged {
             tags: Pairs,
         }
@@ -65,11 +64,11 @@ impl<'de> Deserialize<'de> for Subnets {
                 Vec::deserialize(SeqAccessDeserializer::new(items)).map(Subnets::Named)
             }
 
-            fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<Subnets, A::Error> {
-                Tagged::deserialize(MapAccessDeserializer::new(fields)).map(|tagged| Subnets::Tagged(tagged.tags))
+            fn visit_newtype_struct<D: Deserializer<'de>>(self, fields: D) -> Result<Subnets, D::Error> {
+                Tagged::deserialize(fields).map(|tagged| Subnets::Tagged(tagged.tags))
             }
         }
-        deserializer.deserialize_any(Forms)
+        deserializer.deserialize_newtype_struct("Subnets", Forms)
     }
 }
 

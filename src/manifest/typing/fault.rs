@@ -77,15 +77,11 @@ impl de::Error for Fault {
             Unexpected::Unit => "no value".to_owned(),
             _ => "a number".to_owned(),
         };
-        Self::new(format!("expected {expected}, found {found}"), "use one of those forms; a list goes in [brackets]")
+        Self::new(format!("expected {expected}, found {found}"), "write it in one of those forms")
     }
 
     fn unknown_variant(word: &str, known: &'static [&'static str]) -> Self {
         Self::new(format!("unknown value `{word}`"), suggest::choices(word, known.iter().copied()))
-    }
-
-    fn unknown_field(key: &str, known: &'static [&'static str]) -> Self {
-        Self::new(format!("unknown key `{key}`"), suggest::choices(key, known.iter().copied()))
     }
 
     fn missing_field(field: &'static str) -> Self {

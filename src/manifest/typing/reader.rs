@@ -141,7 +141,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         visitor.visit_some(self)
     }
 
-    /// For a type that is either a struct or a scalar.
+    /// For a type that is written either as a struct or in a shorter form.
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &'static str, visitor: V) -> Result<V::Value, Fault> {
         if matches!(self.node, Node::Map(..)) {
             visitor.visit_newtype_struct(self)

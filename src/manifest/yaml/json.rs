@@ -53,7 +53,7 @@ impl Scalar {
                 .mark
                 .problem("JSON has no infinity and no NaN", "put the value in quotes to make it text"));
         }
-        let digits = text.replace('_', "");
+        let digits = if text.starts_with('.') { text.to_owned() } else { text.replace('_', "") };
         Ok(integer(&digits).or_else(|| float(&digits)).map(Value::Number))
     }
 }

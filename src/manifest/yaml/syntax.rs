@@ -15,16 +15,15 @@ pub fn explain(error: &ScanError, file: &Arc<File>, text: &str) -> Problem {
         return mark.problem("the file has an unresolved merge conflict", "resolve it, and remove git's markers");
     }
     let line = line_of(text, &mark);
-    let indented_with_tab = line.chars().take_while(|c| c.is_whitespace()).any(|c| c == '\t');
     let help = match error.kind() {
         ErrorKind::RecursionLimitExceeded => return too_deep(&mark),
         ErrorKind::TabNotAllowed
         | ErrorKind::TabInBlockIndentation
         | ErrorKind::TabAtBlockScalarStart
         | ErrorKind::TabInIndentation
-        | ErrorKind::TabInPlainScalar => return tab(&mark),
+        | ErrorKind::TabInPlainScalar => return tab(&mark, text),
         _ if has_bare_braces(line) => return bare_braces(&mark),
-        _ if indented_with_tab && !text.trim_start().starts_with(['{', '[']) => return tab(&mark),
+        _ if is_indented_with_tab(line) && !text.trim_start().starts_with(['{', '[']) => return tab(&mark, text),
         ErrorKind::UnexpectedCharacter { .. } => {
             return mark.problem("this is not valid YAML: no value may start with this character", QUOTE);
         }
@@ -61,7 +60,15 @@ pub fn too_deep(mark: &Mark) -> Problem {
     mark.problem(format!("maps and lists are nested more than {} deep", limits::NESTING), "nest them less deeply")
 }
 
-fn tab(mark: &Mark) -> Problem {
+fn is_indented_with_tab(line: &str) -> bool {
+    line.trim_start_matches(' ').starts_with('\t')
+}
+
+fn tab(mark: &Mark, text: &str) -> Problem {
+    // The parser points at the value that it was reading, which may be on a line above the tab.
+    let mut lines = text.lines().zip(1..).skip(mark.line - 1);
+    let line = lines.find(|(line, _)| is_indented_with_tab(line)).map_or(mark.line, |(_, number)| number);
+    let mark = if line_of(text, mark).contains('\t') { mark.clone() } else { Mark { line, column: 1, ..mark.clone() } };
     mark.problem("a tab is used for indentation, which YAML does not allow", "indent with spaces")
 }
 

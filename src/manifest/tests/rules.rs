@@ -1,0 +1,244 @@
+//! Each rule that needs no lookup: what breaks it gives one error, and what comes close gives none.
+
+use super::*;
+
+const ROLE: &str = "'arn:aws:iam::123456789012:role/a'";
+
+/// `$` in the frame stands for each case's fields, and `ROLE` and `LONG` in those for a role and for long text.
+#[track_caller]
+fn check(frame: &str, refused: &[(&str, &str)], accepted: &[&str]) {
+    let checkout = Checkout::new(&[("a.yaml", ""), ("chart/Chart.yaml", ""), ("plain/a.yaml", "")]);
+    let load = |fields: &str| {
+        checkout.with(&frame.replace('$', fields).replace("ROLE", ROLE).replace("LONG", &"a".repeat(300)))
+    };
+    let mut faults = Vec::new();
+    for (fields, says) in refused {
+        let problems = load(fields).err().map(|error| error.into_problems()).unwrap_or_default();
+        if !matches!(problems.as_slice(), [one] if one.message.contains(says) && one.help.is_some() && one.place.is_some())
+        {
+            faults.push(format!("{fields} should say \"{says}\": {problems:?}"));
+        }
+    }
+    faults.extend(accepted.iter().filter_map(|fields| Some(format!("{fields}: {}", load(fields).err()?))));
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+fn list(count: usize, item: &str) -> String {
+    (1..=count).map(|n| item.replace('#', &n.to_string())).collect::<Vec<_>>().join(", ")
+}
+
+#[test]
+fn top() {
+    check(
+        "$",
+        &[
+            ("aws: {region: eu-west-1a}", "not a region"),
+            ("aws: {account: 12345678901}", "not an account id"),
+            ("aws: {roles: {plan: plan}}", "not a role's ARN"),
+            ("aws: {account: 111111111111, roles: {apply: ROLE}}", "is in account 123456789012"),
+            ("aws: {permissionsBoundary: ROLE}", "not a policy's ARN"),
+            ("tags: {'AWS:a': b}", "reserved for AWS"),
+            ("tags: {eks-deploy/owner: b}", "reserved for eks-deploy"),
+            ("tags: {a: LONG}", "at most 256"),
+            ("tags: {a: 'b, c'}", "not a tag's value"),
+            ("tags: {Env: a, env: a}", "differ only in case"),
+            (&format!("tags: {{{}}}", list(46, "k#: v")), "46 tags"),
+            ("disown: [nodegroups/a]", "not an address"),
+            ("disown: [nodeGroups/a]\nnodeGroups: {a: }", "still in this manifest"),
+            ("allowDelete: [old-team]", "does not name an object"),
+            ("inventoryNamespace: Team", "not a namespace"),
+            ("storageClasses: {a: {default: true}, b: {default: true}}", "`a` is already the default"),
+            ("storageClasses: {a: {parameters: {type: gp2}}}", "has a field for this"),
+            ("cluster: {}", "version is missing"),
+            ("cluster: {existing: true, version: 1.34}", "own settings are left alone"),
+        ],
+        &[
+            "aws: {region: us-gov-west-1, roles: {plan: 'arn:aws-us-gov:iam::123456789012:role/ci/plan'}}",
+            "tags: {a: '', cost centre: हिन्दी}",
+            "allowDelete: [Namespace/a, PersistentVolumeClaim/web/data]\ndisown: [nodeGroups/legacy]",
+        ],
+    );
+    let checkout = Checkout::new(&[]);
+    for (head, says) in [("version: 2\nname: a", "reads version 1"), ("version: 1\nname: a/b", "not a manifest's name")]
+    {
+        checkout.write("m.yaml", format!("{head}\n{CLUSTER}"));
+        refusal(checkout.load("m.yaml"), says);
+    }
+}
+
+#[test]
+fn cluster() {
+    check(
+        "cluster: {version: 1.34, $}",
+        &[
+            ("name: _a", "not a cluster's name"),
+            ("name: LONG", "at most 100"),
+            ("vpc: ''", "empty text"),
+            ("subnets: [a]", "two zones"),
+            ("subnets: [a, a]", "already given"),
+            ("subnets: []", "empty"),
+            ("subnets: {tags: {}}", "no tag"),
+            ("subnets: {tag: {a: b}}", "unknown key `tag`"),
+            ("securityGroups: [a, b, c, d, e]", "allows 4"),
+            ("serviceCidr: 10.0.0.0/8", "does not accept"),
+            ("serviceCidr: 100.64.0.0/16", "does not accept"),
+            ("serviceCidr: 10.1.0.0/16, ipFamily: ipv6", "IPv6 cluster"),
+            ("secretsKey: eks-secrets", "not a KMS key"),
+            ("endpoint: {public: false, private: false}", "both"),
+            ("endpoint: {private: false, allow: [a]}", "which is off"),
+            ("endpoint: {public: []}", "empty"),
+            ("endpoint: {public: [10.1.0.0/16]}", "private range"),
+            ("endpoint: {public: [203.0.113.0/24]}", "reserved range"),
+            ("endpoint: {public: ['fd00::/8']}", "reserved range"),
+            ("endpoint: {public: ['2600::/32']}, ipFamily: ipv4", "no IPv6 address"),
+            (&format!("endpoint: {{public: [{}]}}", list(41, "52.0.#.0/24")), "allows 40"),
+        ],
+        &[
+            "serviceCidr: 172.16.0.0/12, secretsKey: 1234abcd-12ab-34cd-56ef-1234567890ab",
+            "endpoint: {public: [0.0.0.0/1, 128.0.0.0/1, '::/0']}",
+            &format!("endpoint: {{public: [{}]}}", list(40, "52.0.#.0/24")),
+        ],
+    );
+}
+
+#[test]
+fn node_groups() {
+    check(
+        "nodeGroups: {linux: {name: taken, role: ROLE}, tested: {$}}",
+        &[
+            ("name: taken", "already given"),
+            ("name: LONG", "at most 63"),
+            ("instanceTypes: []", "empty"),
+            ("instanceTypes: [large]", "not an instance type"),
+            (&format!("instanceTypes: [{}]", list(21, "m#.large")), "allows 20"),
+            ("size: {min: 3}", "`min` (3) is more than `max` (2 by default)"),
+            ("size: {min: 0, max: 0}", "able to have a node"),
+            ("size: {initial: 3}", "out of range"),
+            ("size: {min: -1}", "whole number"),
+            ("labels: {kubernetes.io/role: a}", "EKS reserves"),
+            ("labels: {node-role.kubernetes.io/worker: ''}", "may not give itself"),
+            ("labels: {eks-deploy/a: b}", "reserved for eks-deploy"),
+            ("labels: {a: 'b c'}", "not a label's value"),
+            ("taints: ['a b:NoSchedule']", "not a Kubernetes key"),
+            ("taints: ['a=1:NoSchedule', 'a=2:NoSchedule']", "already given"),
+            (&format!("taints: [{}]", list(51, "'k#:NoSchedule'")), "allows 50"),
+            ("volume: {size: 0}", "out of range"),
+            ("volume: {type: st1}", "cannot boot"),
+            ("volume: {encrypted: false, kmsKey: alias/a}", "not encrypted"),
+            ("metadataHops: 0", "out of range"),
+            ("ingress: [{from: a}]", "needs ports"),
+            ("egress: [{to: a, protocol: all, ports: 1}]", "has no ports"),
+            ("role: ROLE, policies: [a]", "only to a role that this manifest creates"),
+            ("instanceProfile: a", "managed group"),
+            ("type: self-managed, instanceProfile: a, role: ROLE", "already has a role"),
+            ("launchTemplate: {id: lt-0a}, sshKey: a", "names your own"),
+            ("launchTemplate: {id: nodes}", "not a launch template's id"),
+            ("kubeletFlags: [max-pods=58]", "not a flag"),
+            ("os: bottlerocket, userData: {before: a}", "no shell"),
+            ("os: windows-2022-core, role: ROLE", "resolve no names"),
+            ("os: windows-2025-core", "no Windows Server 2025 image"),
+            ("os: windows-2022-core, osConfig: {a: b}", "no such configuration"),
+            ("tagSpecifications: {volume: {'aws:a': b}}", "reserved"),
+        ],
+        &[
+            "labels: {node.kubernetes.io/lifecycle: spot, example.com/a: ''}",
+            "size: {min: 0, max: 1}, ingress: [{from: a, protocol: icmp}]",
+            "os: windows-2019-full",
+            "role: ROLE",
+        ],
+    );
+    check(
+        "$",
+        &[
+            ("nodeGroups: {a/b: }", "not a name"),
+            ("nodeGroups: {w: {os: windows-2022-core}}", "need Linux compute"),
+            ("nodeGroups: {l: , w: {os: windows-2022-core}}\ncluster: {version: 1.34, ipFamily: ipv6}", "IPv6"),
+        ],
+        &["nodeGroups: {w: {os: windows-2025-core}}\ncluster: {existing: true}"],
+    );
+}
+
+#[test]
+fn fargate_profiles() {
+    check(
+        "fargateProfiles: {a: {$}}",
+        &[
+            ("selectors: []", "one to five"),
+            (&format!("selectors: [{}]", list(6, "{namespace: n#}")), "at most five"),
+            (&format!("selectors: [{{namespace: a, labels: {{{}}}}}]", list(6, "k#: v")), "allows 5"),
+            ("selectors: [{labels: {a: b}}]", "`namespace` is missing"),
+            ("selectors: [{namespace: Web}]", "not a namespace"),
+            ("selectors: [{namespace: a}], subnets: public", "public subnets"),
+        ],
+        &["selectors: [{namespace: '*', labels: {'app?': 'web-*'}}]"],
+    );
+}
+
+#[test]
+fn identity() {
+    check(
+        "$",
+        &[
+            ("access: [{principal: 'arn:aws:sts::123456789012:assumed-role/a/b'}]", "not the ARN of a role or user"),
+            ("access: [{principal: 'arn:aws:iam::123456789012:role/aws-service-role/a/b'}]", "service-linked"),
+            ("access: [{principal: ROLE, type: linux-node, policy: view}]", "EKS decides"),
+            ("access: [{principal: ROLE, policy: editor}]", "not an access policy"),
+            ("access: [{principal: ROLE, namespaces: [a]}]", "there is none"),
+            ("access: [{principal: ROLE, policy: edit, namespaces: []}]", "empty"),
+            ("access: [{principal: ROLE, groups: ['system:masters']}]", "cannot start with"),
+            ("access: [{principal: ROLE, username: 'eks:a'}]", "reserves"),
+            ("roles: {a: {}}", "`trust` is missing"),
+            ("roles: {a: {trust: ec2}}", "not a service"),
+            ("roles: {a: {trust: a.b, role: ROLE}}", "creates roles"),
+            ("roles: {a: {trust: a.b, roleName: A}}\nserviceAccounts: {a/b: {roleName: a}}", "already given"),
+            ("serviceAccounts: {A/b: }", "not a namespace"),
+            ("serviceAccounts: {a/b: {role: ROLE, policies: [a]}}", "names an existing one"),
+            ("serviceAccounts: {a/b: {policyFiles: [none.json]}}", "does not exist"),
+            ("serviceAccounts: {a/b: {statements: [{Effect: allow, Action: a, Resource: a}]}}", "`Allow` or `Deny`"),
+            ("serviceAccounts: {a/b: {statements: [{Effect: Allow, Actions: a, Resource: a}]}}", "no such key"),
+            ("serviceAccounts: {a/b: {statements: [{Effect: Allow, Action: a}]}}", "`Resource`"),
+            ("addons: {a: {version: latest}}", "not an add-on's version"),
+            ("addons: {a: {via: pod-identity}}", "has no role"),
+        ],
+        &[
+            "access: [{principal: ROLE, groups: ['system:masters']}]\ncluster: {version: 1.34, authMode: CONFIG_MAP}",
+            "access: [{principal: ROLE, username: 'dev:{{SessionName}}', policy: view, namespaces: ['dev-*']}]",
+            "access: [{principal: ROLE, policy: view}, {principal: ROLE, policy: edit, namespaces: [web]}]",
+            "roles: {a: {trust: [ec2.amazonaws.com, ROLE], policies: ['arn:aws:iam::aws:policy/job-function/A']}}",
+        ],
+    );
+}
+
+#[test]
+fn kubernetes_entries() {
+    check(
+        "kubernetes: [{name: first, helm: {chart: chart}}, {$}]",
+        &[
+            ("name: first, objects: []", "already given at `kubernetes[0].name`"),
+            ("name: a/b, objects: []", "not an entry's name"),
+            ("name: a, files: []", "empty"),
+            ("name: a, files: [a.yaml, ./a.yaml]", "already given"),
+            ("name: a, files: ['*.json']", "no YAML or JSON file"),
+            ("name: a, objects: [a.yaml]", "expected an object"),
+            ("name: a, patch: []", "expected one object"),
+            ("name: a, kustomize: plain", "kustomization.yaml"),
+            ("name: a, helm: {chart: plain}", "no Chart.yaml"),
+            ("name: a, helm: {chart: nginx}", "does not exist"),
+            ("name: a, helm: {chart: chart, release: first}", "already given"),
+            ("name: A, helm: {chart: chart}", "not a Helm release's name"),
+            ("name: a, helm: {chart: chart, version: 1}", "local chart"),
+            ("name: a, helm: {chart: chart, valuesFiles: [plain]}", "is a directory"),
+            ("name: a, helm: {chart: 'https://a/b.tgz'}", "only an oci://"),
+            ("name: a, helm: {chart: a, repo: 'https://a'}", "needs a version"),
+            ("name: a, helm: {chart: a, repo: 'https://a', version: ^1.2}", "not one version"),
+            ("name: a, helm: {chart: a, repo: jetstack, version: 1}", "not an http"),
+            ("name: a, helm: {chart: a, repo: 'https://me:pw@a', version: 1}", "password"),
+            ("name: a, helm: {chart: 'oci://a/b', repo: 'https://a', version: 1}", "already names the registry"),
+            ("name: a, secret: {name: a, fromSsm: {}}", "no key"),
+            ("name: a, secret: {name: a, fromSsm: {a: 'p@ss'}}", "this is not an SSM parameter's name"),
+            ("name: a, certificate: {service: a, secret: a, restart: [a]}", "not a workload"),
+            ("name: a, objects: [], ignore: [{kind: deployment, paths: [a]}]", "not a kind"),
+        ],
+        &["name: a, namespace: other, helm: {chart: ./chart/, release: first}", "name: a, files: [plain, '*.yaml']"],
+    );
+}
