@@ -1,6 +1,8 @@
 //! Tags, filters and security group rules, between our forms and EC2's.
 
-use aws_sdk_ec2::types::{Filter, IpPermission, ResourceType, Tag, TagSpecification};
+use std::collections::BTreeSet;
+
+use aws_sdk_ec2::types::{Filter, IpPermission, ResourceType, SecurityGroup, Tag, TagSpecification};
 
 use super::{Aws, Sent};
 use crate::error::Result;
@@ -25,8 +27,14 @@ pub fn tagged(kind: ResourceType, tags: &Tags) -> TagSpecification {
     TagSpecification::builder().resource_type(kind).set_tags(Some(tags_for(tags))).build()
 }
 
-/// One rule for each peer of each permission of the group `group_id`.
-pub fn rules_from(group_id: &str, permissions: &[IpPermission], egress: bool) -> Vec<Rule> {
+/// One rule for each peer of each permission.
+pub fn rules_of(group: &SecurityGroup) -> BTreeSet<Rule> {
+    let id = group.group_id().unwrap_or_default();
+    let ingress = rules_from(id, group.ip_permissions(), false);
+    ingress.into_iter().chain(rules_from(id, group.ip_permissions_egress(), true)).collect()
+}
+
+fn rules_from(group_id: &str, permissions: &[IpPermission], egress: bool) -> Vec<Rule> {
     let of_one = |permission: &IpPermission| {
         let protocol = permission.ip_protocol().unwrap_or("-1").to_owned();
         let ports = permission.from_port.zip(permission.to_port).filter(|ports| protocol != "-1" && *ports != (-1, -1));

@@ -13,8 +13,8 @@ use crate::error::{Doing, Problem, Result};
 use crate::kubernetes::Connection;
 use crate::kubernetes::connection::{Failure, Gateway, Server};
 use crate::manifest::Manifest;
-use crate::model::Site;
 use crate::model::cluster::{LiveCluster, UNOPENED_TAG};
+use crate::model::{Claim, Site};
 
 pub fn for_planning(aws: &Aws, manifest: &Manifest, site: &Site) -> Connection {
     let gateway = Eks { looks_again: false, ..Eks::new(aws, site) };
@@ -42,7 +42,8 @@ impl Eks {
         if self.looks_again {
             return self.aws.describe_cluster(&self.site.owner.cluster).await;
         }
-        Ok(self.site.cluster.clone().filter(|cluster| !cluster.tags.contains_key(UNOPENED_TAG)))
+        let ours = |cluster: &LiveCluster| self.site.owner.claim(&cluster.tags) == Claim::Ours;
+        Ok(self.site.cluster.clone().filter(|cluster| !(ours(cluster) && cluster.tags.contains_key(UNOPENED_TAG))))
     }
 }
 

@@ -7,7 +7,13 @@ use crate::kinds::{self, Scope};
 
 /// From foundations up to workloads. Deletions go the other way.
 pub fn all(scope: &Rc<Scope>) -> Vec<Box<dyn AnyKind>> {
-    let foundations: Vec<Box<dyn AnyKind>> = vec![];
+    let foundations: Vec<Box<dyn AnyKind>> = vec![
+        Box::new(kinds::role::Roles(scope.clone())),
+        Box::new(kinds::subnet_tag::SubnetTags(scope.clone())),
+        Box::new(kinds::security_group::SecurityGroups(scope.clone())),
+        Box::new(kinds::cluster::Clusters(scope.clone())),
+        Box::new(kinds::cluster::Openings(scope.clone())),
+    ];
     itertools::concat([
         foundations,
         kinds::identity::all(scope),

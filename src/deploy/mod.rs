@@ -1,5 +1,6 @@
 //! The flow from a loaded manifest to a plan, and from a plan to a report.
 
+mod apply;
 mod gateway;
 mod kinds;
 mod proposal;
@@ -10,6 +11,7 @@ use std::time::Duration;
 
 use tokio::sync::OnceCell;
 
+pub use self::apply::Applied;
 pub use self::proposal::Proposal;
 use crate::aws::{Aws, Held, Lock, Login, Records};
 use crate::engine::{self, Interrupt, Progress};
@@ -29,6 +31,14 @@ pub struct Overrides {
     pub role: Option<String>,
     pub profile: Option<String>,
     pub region: Option<String>,
+}
+
+/// What a plan leads to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Goal {
+    Manifest,
+    /// All that the manifest owns is gone.
+    Nothing,
 }
 
 /// Loads a manifest and runs every check that needs no network.
@@ -67,9 +77,15 @@ impl Deployment {
             ("cluster.name", &cluster),
         ];
         let references = references.into_iter().map(|(name, value)| (name.to_owned(), value.clone())).collect();
-        let owner = Owner { region: planner.region.clone(), cluster, manifest: manifest.name.clone() };
         let (loaded, role) = (loaded.bind(&references)?, overrides.role.clone());
+        let (cluster, name) = (loaded.manifest.cluster_name().to_owned(), loaded.manifest.name.clone());
+        let owner = Owner { region: planner.region.clone(), cluster, manifest: name };
         Ok(Self { loaded, references, owner, role, login, planner, applier: OnceCell::new() })
+    }
+
+    /// The manifest's.
+    pub fn name(&self) -> &str {
+        &self.owner.manifest
     }
 
     pub fn target(&self) -> Target {
@@ -77,9 +93,14 @@ impl Deployment {
         Target { account: self.planner.identity.account.clone(), region, cluster }
     }
 
+    /// As the planning role.
+    pub fn aws(&self) -> &Aws {
+        &self.planner
+    }
+
     /// Only reads. Each call looks at the world anew.
     pub async fn plan(&self) -> Result<Proposal> {
-        self.plan_for(expand::expand).await
+        self.plan_for(Goal::Manifest).await
     }
 
     /// Waits for the cluster's lock. `holder` tells others who has it. Losing it raises `interrupt`.
@@ -95,6 +116,11 @@ impl Deployment {
     /// This manifest's records in SSM under `topic`, as the applying role.
     pub async fn records(&self, topic: &str) -> Result<Records> {
         Ok(Records::new(self.applier().await?, format!("{}/{topic}", self.owner.records_path())))
+    }
+
+    /// The same, as the planning role.
+    pub fn records_to_read(&self, topic: &str) -> Records {
+        Records::new(&self.planner, format!("{}/{topic}", self.owner.records_path()))
     }
 
     /// Runs a plan that was made under `_lock`. `Err` means that nothing was started.
@@ -113,17 +139,17 @@ impl Deployment {
         Ok(engine::execute(&kinds::all(&scope), &mut proposal.planned, progress, interrupt).await)
     }
 
-    async fn plan_for(
-        &self,
-        expand: impl FnOnce(&manifest::Manifest, &crate::model::Context) -> Result<Desired>,
-    ) -> Result<Proposal> {
+    pub async fn plan_for(&self, goal: Goal) -> Result<Proposal> {
         let aws = &self.planner;
-        let site = resolve::site(aws, &self.loaded.manifest, self.owner.clone()).await?;
+        let site = resolve::site(aws, &self.loaded.manifest, self.owner.clone(), goal == Goal::Nothing).await?;
         let references = self.references.clone().into_iter().chain(expand::references(&self.loaded.manifest, &site));
         let loaded = self.loaded.bind(&references.collect())?;
         let kubernetes = gateway::for_planning(aws, &loaded.manifest, &site);
         let context = Rc::new(resolve::context(aws, &kubernetes, &loaded, site).await?);
-        let desired = expand(&loaded.manifest, &context)?;
+        let desired = match goal {
+            Goal::Manifest => expand::expand(&loaded.manifest, &context)?,
+            Goal::Nothing => Desired::default(),
+        };
         let scope = Rc::new(Scope { aws: aws.clone(), kubernetes, context: context.clone() });
         let planned = engine::plan(&kinds::all(&scope), &desired, &self.owner.manifest, self.target()).await?;
         Ok(Proposal { planned, context })
@@ -133,7 +159,7 @@ impl Deployment {
         Ok(Lock::new(self.applier().await?, &self.owner.cluster))
     }
 
-    async fn applier(&self) -> Result<&Aws> {
+    pub async fn applier(&self) -> Result<&Aws> {
         let roles = &self.loaded.manifest.aws.roles;
         if self.role.is_some() || roles.plan.is_none() || roles.plan == roles.apply {
             return Ok(&self.planner);

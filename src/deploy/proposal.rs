@@ -51,6 +51,11 @@ impl Proposal {
         Value::Object(of_resources.collect())
     }
 
+    pub(super) fn leaves_no_cluster(&self) -> bool {
+        let mut of_cluster = self.plan().operations.iter().filter(|operation| operation.key.kind == ClusterSpec::KIND);
+        of_cluster.next().map_or(self.context.site.cluster.is_none(), |operation| operation.action == Action::Delete)
+    }
+
     pub(super) fn changes_access(&self) -> bool {
         let kinds = [ClusterSpec::KIND, cluster::OpeningSpec::KIND, AccessEntrySpec::KIND, SecurityGroupSpec::KIND];
         self.plan().operations.iter().any(|operation| kinds.contains(&operation.key.kind))
@@ -59,7 +64,7 @@ impl Proposal {
     /// Who applies is no part of a plan, so this is checked when it is known.
     pub(super) fn keeps_access_of(&self, applier: &Identity) -> Result<()> {
         let operations = &self.plan().operations;
-        if operations.iter().any(|op| op.key.kind == ClusterSpec::KIND && op.action == Action::Delete) {
+        if self.leaves_no_cluster() {
             return Ok(());
         }
         // Of an access entry's steps, exactly those that take something away carry a risk.

@@ -107,6 +107,8 @@ pub struct Step<C> {
     pub excludes: Option<String>,
     /// Outputs that this step changes. They stay symbolic for all that needs this resource.
     pub unsettles: Vec<&'static str>,
+    /// Where the plan shows it, if that is not at its resource's address.
+    pub address: Option<String>,
     /// It takes something away, so it runs with the deletions.
     pub late: bool,
 }
@@ -114,7 +116,17 @@ pub struct Step<C> {
 impl<C> Step<C> {
     pub fn new(action: Action, call: C, fields: impl IntoIterator<Item = Field>) -> Self {
         let fields = fields.into_iter().collect();
-        Self { call, action, risk: Risk::None, notes: vec![], fields, excludes: None, unsettles: vec![], late: false }
+        Self {
+            call,
+            action,
+            risk: Risk::None,
+            notes: vec![],
+            fields,
+            excludes: None,
+            unsettles: vec![],
+            address: None,
+            late: false,
+        }
     }
 
     #[must_use]
@@ -143,6 +155,12 @@ impl<C> Step<C> {
     }
 
     #[must_use]
+    pub fn about(mut self, address: impl Into<String>) -> Self {
+        self.address = Some(address.into());
+        self
+    }
+
+    #[must_use]
     pub fn late(mut self) -> Self {
         self.late = true;
         self
@@ -151,9 +169,9 @@ impl<C> Step<C> {
 
 impl<C: Serialize> Step<C> {
     pub(super) fn erase(self) -> Result<Step<Value>> {
-        let Self { call, action, risk, notes, fields, excludes, unsettles, late } = self;
+        let Self { call, action, risk, notes, fields, excludes, unsettles, address, late } = self;
         let call = serde_json::to_value(call).cannot("record the operation")?;
-        Ok(Step { call, action, risk, notes, fields, excludes, unsettles, late })
+        Ok(Step { call, action, risk, notes, fields, excludes, unsettles, address, late })
     }
 }
 

@@ -159,9 +159,10 @@ impl<'a> Planner<'a> {
     fn add_task(&mut self, node: &Node, needs: Vec<usize>, in_flight: bool, steps: Vec<Step<Value>>) {
         let operations = &mut self.planned.plan.operations;
         let start = operations.len();
-        for Step { call, action, risk, notes, mut fields, excludes, .. } in steps {
+        for Step { call, action, risk, notes, mut fields, excludes, address, .. } in steps {
             fields.iter_mut().for_each(|field| symbolic::describe(&mut field.after));
-            let (key, address, place) = (node.key.clone(), node.address.clone(), node.place.clone());
+            let address = address.unwrap_or_else(|| node.address.clone());
+            let (key, place) = (node.key.clone(), node.place.clone());
             operations.push(Operation { key, address, action, risk, notes, fields, call, excludes, place });
         }
         let task = Task { needs, in_flight: in_flight.then(|| node.clone()), operations: start..operations.len() };

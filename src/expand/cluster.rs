@@ -1,6 +1,209 @@
-use super::Expansion;
-use crate::error::Result;
+//! The `cluster` section: the cluster, its role, the rules for its private endpoint, and our own access to it.
 
-pub fn expand(_expansion: &mut Expansion) -> Result<()> {
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::json;
+
+use super::{Expansion, Grant, Role, RoleRequest, milestones};
+use crate::error::{Error, Problem, Result};
+use crate::manifest::{AccessPolicy, AccessType, AuthMode, IpFamily, Pairs, PublicAccess};
+use crate::model::cluster::{ClusterSpec, EVERYWHERE, Endpoint, OpeningSpec, Settings};
+use crate::model::network::SubnetTagSpec;
+use crate::model::security_group::{self, ENDPOINT_ADDRESS, Peer, Rule, SecurityGroupSpec};
+use crate::model::{Resource, Spec, role};
+use crate::plan::Key;
+
+const ADDRESS: &str = "cluster";
+const MAX_SECURITY_GROUPS: usize = 5;
+
+pub fn expand(expansion: &mut Expansion) -> Result<()> {
+    let Expansion { manifest, site, .. } = *expansion;
+    let wanted = &manifest.cluster;
+    if wanted.existing {
+        return Ok(());
+    }
+    Error::check(fixed_fields(expansion))?;
+    let role = cluster_role(expansion);
+    let endpoint_group = endpoint_group(expansion)?;
+    let live = site.cluster.as_ref();
+
+    let settings = Settings {
+        version: site.version.to_string(),
+        subnets: site.subnets.iter().cloned().collect(),
+        security_groups: security_groups(expansion, endpoint_group.as_ref())?,
+        endpoint: endpoint(expansion),
+        logs: wanted.logs.iter().map(ToString::to_string).collect(),
+        support: wanted.support.as_str().to_uppercase(),
+        auth_mode: wanted.auth_mode.or_else(|| live_auth_mode(expansion)).unwrap_or(AuthMode::Api).to_string(),
+        secrets_key: secrets_key(expansion),
+        deletion_protection: wanted.deletion_protection,
+    };
+    let spec = ClusterSpec {
+        settings,
+        role_arn: role.arn,
+        ipv6: site.ipv6,
+        service_cidr: wanted.service_cidr.filter(|_| live.is_none()).map(|cidr| cidr.to_string()),
+        // With aws-auth alone EKS insists on it: no one else could write the first row.
+        creator_is_admin: manifest.aws.roles.apply.is_none() || !site.uses_access_entries,
+        tags: expansion.tags(ADDRESS, &Pairs::new()),
+    };
+    let cluster = Resource::new(&site.owner.cluster, ADDRESS, spec).needs(role.key).needs(endpoint_group);
+    let cluster = expansion.desired.add(cluster.at(manifest.place(&["cluster"])));
+
+    let grants = own_access(expansion)?;
+    let opening = Resource::new(&site.owner.cluster, ADDRESS, OpeningSpec).needs([cluster]).needs(grants);
+    let opening = expansion.desired.add(opening);
+    expansion.desired.hold(&milestones::access(), [opening]);
+    if wanted.tag_subnets {
+        tag_subnets(expansion);
+    }
     Ok(())
+}
+
+/// What the manifest asks for and EKS cannot change. We never replace a cluster.
+fn fixed_fields(expansion: &Expansion) -> Vec<Problem> {
+    let Expansion { manifest, site, context, .. } = *expansion;
+    let wanted = &manifest.cluster;
+    let Some(live) = &site.cluster else { return overlapping_service_range(expansion).into_iter().collect() };
+    let live_family = if live.ipv6 { IpFamily::Ipv6 } else { IpFamily::Ipv4 };
+    let live_mode = live_auth_mode(expansion);
+    let fields = [
+        ("role", wanted.role.as_ref().map(|arn| site.full_arn(arn)), Some(live.role_arn.clone())),
+        ("ipFamily", wanted.ip_family.map(|family| family.to_string()), Some(live_family.to_string())),
+        ("serviceCidr", wanted.service_cidr.map(|cidr| cidr.to_string()), live.service_cidr.clone()),
+        ("secretsKey", context.secrets_key.clone(), live.settings.secrets_key.clone()),
+        (
+            "authMode",
+            wanted.auth_mode.filter(|mode| Some(*mode) < live_mode).map(|mode| mode.to_string()),
+            live_mode.map(|mode| mode.to_string()),
+        ),
+    ];
+    let refusal = |(field, wanted, live): (&str, Option<String>, Option<String>)| {
+        let (wanted, live) = wanted.zip(live).filter(|(wanted, live)| wanted != live)?;
+        let problem = Problem::new(format!("the cluster's `{field}` is {live}, and EKS cannot change it to {wanted}"));
+        let fix = format!("leave `cluster.{field}` out, or give a new cluster a name of its own");
+        Some(problem.help(fix).at(manifest.place(&["cluster", field])))
+    };
+    fields.into_iter().filter_map(refusal).collect()
+}
+
+fn overlapping_service_range(expansion: &Expansion) -> Option<Problem> {
+    let range = expansion.manifest.cluster.service_cidr?.0;
+    let network = &expansion.site.network;
+    let overlap = network.cidrs.iter().find(|cidr| cidr.contains(&range) || range.contains(*cidr))?;
+    let problem = Problem::new(format!("{range} overlaps {overlap} of VPC `{}`", network.label()));
+    Some(problem.help("choose a range outside the VPC").at(expansion.place(&["cluster", "serviceCidr"])))
+}
+
+fn live_auth_mode(expansion: &Expansion) -> Option<AuthMode> {
+    AuthMode::from_word(&expansion.site.cluster.as_ref()?.settings.auth_mode)
+}
+
+/// A key cannot be taken off again.
+fn secrets_key(expansion: &Expansion) -> Option<String> {
+    expansion.context.secrets_key.clone().or_else(|| expansion.site.cluster.as_ref()?.settings.secrets_key.clone())
+}
+
+fn cluster_role(expansion: &mut Expansion) -> Role {
+    let Expansion { manifest, site, .. } = *expansion;
+    let (address, stem) = ("cluster/role", "cluster");
+    let ours = Role::named(site, address, stem, None).arn;
+    let in_use = site.cluster.as_ref().map(|live| live.role_arn.clone());
+    let given = in_use.or_else(|| manifest.cluster.role.as_ref().map(|arn| site.full_arn(arn)));
+    if let Some(arn) = given.filter(|arn| *arn != ours) {
+        return Role::existing(&arn);
+    }
+    let key_use = secrets_key(expansion).map(|key| {
+        let actions = ["kms:Encrypt", "kms:Decrypt", "kms:ListGrants", "kms:DescribeKey"];
+        let statement = json!({"Effect": "Allow", "Action": actions, "Resource": key});
+        ("secrets-key".to_owned(), json!({"Version": "2012-10-17", "Statement": [statement]}))
+    });
+    let for_windows = manifest.node_groups.values().any(|group| group.os.is_windows());
+    let policies =
+        ["AmazonEKSClusterPolicy"].into_iter().chain(for_windows.then_some("AmazonEKSVPCResourceController"));
+    expansion.add_role(RoleRequest {
+        address: address.into(),
+        stem: stem.into(),
+        trust: role::trusting("eks.amazonaws.com"),
+        policies: policies.map(str::to_owned).collect(),
+        inline: BTreeMap::from_iter(key_use),
+        place: manifest.place(&["cluster"]),
+        ..RoleRequest::default()
+    })
+}
+
+fn endpoint(expansion: &Expansion) -> Endpoint {
+    let wanted = &expansion.manifest.cluster.endpoint;
+    let public = match &wanted.public {
+        PublicAccess::On => [EVERYWHERE.to_owned()].into(),
+        PublicAccess::Off => [].into(),
+        PublicAccess::Cidrs(cidrs) => cidrs.iter().map(ToString::to_string).collect(),
+    };
+    Endpoint { private: wanted.private, public }
+}
+
+/// The group that EKS makes admits only its own members, so without this one no runner gets in.
+fn endpoint_group(expansion: &mut Expansion) -> Result<Option<Key>> {
+    let Expansion { manifest, site, .. } = *expansion;
+    let place = manifest.place(&["cluster", "endpoint", "allow"]);
+    let peers = match &manifest.cluster.endpoint.allow {
+        Some(allowed) => Error::collect(allowed.iter().map(|peer| site.network.peer(peer))),
+        None => Ok(site.network.cidrs.iter().map(|cidr| Peer::Cidr(cidr.to_string())).collect()),
+    };
+    let peers = peers.map_err(|error| error.at(place.clone()))?;
+    if !manifest.cluster.endpoint.private || peers.is_empty() {
+        return Ok(None);
+    }
+    let spec = SecurityGroupSpec {
+        vpc_id: site.network.vpc_id.clone(),
+        description: format!("Who may reach the private endpoint of EKS cluster {}", site.owner.cluster),
+        rules: peers.into_iter().map(Rule::https_from).collect(),
+        tags: expansion.tags(ENDPOINT_ADDRESS, &Pairs::new()),
+    };
+    let name = site.owner.derive_name(&format!("{}-endpoint", site.owner.cluster), ENDPOINT_ADDRESS, &(), 255);
+    Ok(Some(expansion.desired.add(Resource::new(name, ENDPOINT_ADDRESS, spec).at(place))))
+}
+
+fn security_groups(expansion: &Expansion, endpoint_group: Option<&Key>) -> Result<BTreeSet<String>> {
+    let place = expansion.place(&["cluster", "securityGroups"]);
+    let named = expansion.manifest.cluster.security_groups.iter();
+    let named = Error::collect(named.map(|word| expansion.site.network.security_group_id(word)));
+    let ours = endpoint_group.map(|key| SecurityGroupSpec::output(&key.name, security_group::ID));
+    let all: BTreeSet<_> = named.map_err(|error| error.at(place.clone()))?.into_iter().chain(ours).collect();
+    if all.len() > MAX_SECURITY_GROUPS {
+        return Err(Error::new(format!(
+            "a cluster takes {MAX_SECURITY_GROUPS} security groups, ours for `endpoint.allow` included"
+        ))
+        .help("name fewer groups")
+        .at(place));
+    }
+    Ok(all)
+}
+
+fn own_access(expansion: &mut Expansion) -> Result<Vec<Key>> {
+    let Expansion { manifest, site, .. } = *expansion;
+    let roles = &manifest.aws.roles;
+    let grant = |which, arn: &String, policy| Grant {
+        policy: Some(policy),
+        place: manifest.place(&["aws", "roles", which]),
+        ..Grant::new(format!("access/{which}"), arn, AccessType::Standard)
+    };
+    let admin = roles.apply.as_ref().map(|arn| grant("apply", arn, AccessPolicy::ClusterAdmin));
+    // The policy lets it read the inventory from the start. The group gives it the rest, once that is applied.
+    let reader = roles
+        .plan
+        .as_ref()
+        .filter(|_| roles.plan != roles.apply)
+        .map(|arn| Grant { groups: [site.owner.reader_group()].into(), ..grant("plan", arn, AccessPolicy::View) });
+    Error::collect(admin.into_iter().chain(reader).map(|grant| expansion.grant(grant)))
+}
+
+fn tag_subnets(expansion: &mut Expansion) {
+    let place = expansion.place(&["cluster", "tagSubnets"]);
+    for subnet in &expansion.site.network.subnets {
+        let key = if subnet.public { "kubernetes.io/role/elb" } else { "kubernetes.io/role/internal-elb" };
+        let tag = Resource::new(&subnet.id, SubnetTagSpec::address(&subnet.id), SubnetTagSpec { key });
+        let tag = expansion.desired.add(tag.at(place.clone()));
+        expansion.desired.hold(&milestones::platform(), [tag]);
+    }
 }

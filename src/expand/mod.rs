@@ -70,8 +70,9 @@ impl Expansion<'_> {
 pub fn expand(manifest: &Manifest, context: &Context) -> Result<Desired> {
     let mut expansion = Expansion { manifest, context, site: &context.site, desired: Desired::default() };
     expansion.desired.disowned.clone_from(&manifest.disown);
+    expansion.desired.warnings.clone_from(&context.site.warnings);
     // Workloads come last, so that they see the objects which other sections bring.
-    let sections = [cluster::expand, identity::expand, compute::expand, workloads::expand];
+    let sections = [cluster::expand, identity::expand, compute::expand, identity::finish, workloads::expand];
     Error::collect(sections.map(|section| section(&mut expansion)))?;
     Ok(expansion.desired)
 }

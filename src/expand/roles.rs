@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::Expansion;
 use crate::error::Place;
 use crate::manifest::Pairs;
-use crate::model::role::RoleSpec;
-use crate::model::{Resource, Site};
+use crate::model::role::{RoleSpec, name_in};
+use crate::model::{Resource, Site, Spec};
 use crate::plan::Key;
 
 const MAX_NAME_LENGTH: usize = 64;
@@ -40,7 +40,9 @@ pub struct Role {
 
 impl Role {
     pub fn existing(arn: &str) -> Self {
-        Self { name: crate::model::role::name_in(arn).to_owned(), arn: arn.to_owned(), key: None }
+        let name = name_in(arn);
+        // Another section may be making it.
+        Self { name: name.to_owned(), arn: arn.to_owned(), key: Some(RoleSpec::key(name)) }
     }
 
     /// The role that a request with this address, stem and name yields. A role's name is unique in its account, and

@@ -1,7 +1,12 @@
 //! The kinds of resource: each observes, compares and changes one thing, whichever section of the manifest asked.
 
+pub mod cluster;
 pub mod compute;
 pub mod identity;
+mod lockout;
+pub mod role;
+pub mod security_group;
+pub mod subnet_tag;
 pub mod workloads;
 
 use std::rc::Rc;

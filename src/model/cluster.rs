@@ -24,8 +24,6 @@ pub const EVERYWHERE: &str = "0.0.0.0/0";
 /// On a cluster from its creation until we have given ourselves access. While it is there, nothing has been applied
 /// in the cluster, so a plan need not get in to know that all its objects are to be created.
 pub const UNOPENED_TAG: &str = "eks-deploy/unopened";
-/// Holds the endpoint's earlier settings while a change that could lock us out is unproven.
-pub const RESTORE_TAG: &str = "eks-deploy/restore-endpoint";
 
 /// The removal of `UNOPENED_TAG`, which follows the access entries and precedes all work inside the cluster.
 pub struct OpeningSpec;
@@ -40,6 +38,25 @@ pub struct Endpoint {
     pub private: bool,
     /// The CIDRs that the public endpoint admits. None means that it is off.
     pub public: BTreeSet<String>,
+}
+
+impl Endpoint {
+    /// The public side, as the manifest writes it.
+    pub fn shown_public(&self) -> serde_json::Value {
+        match self.public.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+            [] => false.into(),
+            [EVERYWHERE] => true.into(),
+            ref cidrs => cidrs.into(),
+        }
+    }
+
+    /// Whether the public side admits all that `other`'s does.
+    pub fn covers(&self, other: &Self) -> bool {
+        let parsed =
+            |endpoint: &Self| -> Vec<ipnet::IpNet> { endpoint.public.iter().flat_map(|cidr| cidr.parse()).collect() };
+        let ours = parsed(self);
+        parsed(other).iter().all(|theirs| ours.iter().any(|ours| ours.contains(theirs)))
+    }
 }
 
 /// What can be changed after creation.
@@ -65,7 +82,6 @@ pub struct ClusterSpec {
     pub ipv6: bool,
     pub service_cidr: Option<String>,
     pub creator_is_admin: bool,
-    pub allow_lockout: bool,
     pub tags: Tags,
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::cluster::{ClusterSpec, LiveCluster};
 use super::network::Network;
 use super::{Owner, Spec, compute, identity, role, workloads};
+use crate::error::Problem;
 use crate::manifest::Version;
 use crate::plan::Target;
 
@@ -26,6 +27,11 @@ pub struct Site {
     pub uses_access_entries: bool,
     /// The ARN, path included, of each role that the manifest names and that exists, by the role's name.
     pub named_roles: BTreeMap<String, String>,
+    /// The plan is that of `destroy`, the only one that may delete a cluster.
+    pub destroying: bool,
+    /// Changes to the path to the cluster are made without proof that this runner keeps its access.
+    pub allow_lockout: bool,
+    pub warnings: Vec<Problem>,
 }
 
 impl Site {

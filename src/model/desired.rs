@@ -113,6 +113,12 @@ impl Desired {
         of_kind.map_or(&[], Vec::as_slice)
     }
 
+    /// For a resource that several sections contribute to.
+    pub fn spec_mut<S: Spec>(&mut self, name: &str) -> Option<&mut S> {
+        let of_kind = self.resources.get_mut(S::KIND)?.downcast_mut::<Vec<Resource<S>>>()?;
+        of_kind.iter_mut().find(|resource| resource.name == name).map(|resource| &mut resource.spec)
+    }
+
     /// In the order added. A milestone comes once for each time that it was held.
     pub fn nodes(&self) -> &[Node] {
         &self.nodes

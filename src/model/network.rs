@@ -1,10 +1,12 @@
 //! The user's VPC, as it was read, and how the manifest's words pick from it.
 
+use std::collections::BTreeSet;
+
 use ipnet::IpNet;
 use itertools::Itertools;
 
-use super::Tags;
-use super::security_group::Peer;
+use super::security_group::{Peer, Rule};
+use super::{Spec, Tags};
 use crate::error::{Error, Result};
 use crate::manifest::{self, Subnets};
 
@@ -31,10 +33,26 @@ pub struct Subnet {
     pub tags: Tags,
 }
 
+/// The tag by which load balancers find a subnet. The resource's name is the subnet's id.
+pub struct SubnetTagSpec {
+    pub key: &'static str,
+}
+
+impl SubnetTagSpec {
+    pub fn address(subnet: &str) -> String {
+        format!("cluster/subnetTags/{subnet}")
+    }
+}
+
+impl Spec for SubnetTagSpec {
+    const KIND: &'static str = "subnetTag";
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct SecurityGroup {
     pub id: String,
     pub name: String,
+    pub rules: BTreeSet<Rule>,
     pub tags: Tags,
 }
 
@@ -46,6 +64,10 @@ impl Network {
 
     pub fn subnet(&self, id: &str) -> Option<&Subnet> {
         self.subnets.iter().find(|subnet| subnet.id == id)
+    }
+
+    pub fn zones<'a>(&self, subnets: impl IntoIterator<Item = &'a String>) -> BTreeSet<&str> {
+        subnets.into_iter().filter_map(|id| self.subnet(id)).map(|subnet| subnet.zone.as_str()).collect()
     }
 
     /// At least one subnet, sorted by id.

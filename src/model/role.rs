@@ -32,6 +32,24 @@ pub fn trusting(service: &str) -> Value {
     })
 }
 
+/// A policy in one spelling of the several that mean the same. IAM does not always return the one that it was given.
+pub fn canonical(policy: &Value) -> Value {
+    match policy {
+        Value::Array(items) => {
+            let mut items: Vec<_> = items.iter().map(canonical).collect();
+            items.sort_by_cached_key(Value::to_string);
+            items.dedup();
+            if items.len() == 1 { items.remove(0) } else { items.into() }
+        }
+        Value::Object(map) => {
+            let meaningful = map.iter().filter(|(key, value)| *key != "Sid" || value.as_str() != Some(""));
+            Value::Object(meaningful.map(|(key, value)| (key.clone(), canonical(value))).collect())
+        }
+        Value::Bool(_) | Value::Number(_) => policy.to_string().into(),
+        Value::String(_) | Value::Null => policy.clone(),
+    }
+}
+
 /// The last part of a role's or a user's ARN.
 pub fn name_in(arn: &str) -> &str {
     arn.rsplit('/').next().unwrap_or(arn)

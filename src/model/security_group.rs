@@ -9,6 +9,9 @@ use super::{Spec, Tags};
 
 pub const ID: &str = "id";
 
+/// The group that lets `endpoint.allow` reach the private endpoint.
+pub const ENDPOINT_ADDRESS: &str = "cluster/endpointAccess";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SecurityGroupSpec {
     pub vpc_id: String,
@@ -41,12 +44,35 @@ pub enum Peer {
     Itself,
 }
 
+impl Peer {
+    /// Reads what `Display` wrote.
+    pub fn from_word(word: &str) -> Self {
+        match word.split_once('-') {
+            Some(("sg", _)) => Self::Group(word.to_owned()),
+            Some(("pl", _)) => Self::PrefixList(word.to_owned()),
+            _ if word == "itself" => Self::Itself,
+            _ => Self::Cidr(word.to_owned()),
+        }
+    }
+}
+
 impl fmt::Display for Peer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Cidr(peer) | Self::Group(peer) | Self::PrefixList(peer) => f.write_str(peer),
             Self::Itself => f.write_str("itself"),
         }
+    }
+}
+
+impl Rule {
+    pub fn https_from(peer: Peer) -> Self {
+        Self { egress: false, protocol: "tcp".into(), ports: Some((443, 443)), peer }
+    }
+
+    pub fn admits_https(&self) -> bool {
+        let on_port = self.ports.is_some_and(|(first, last)| (first..=last).contains(&443));
+        !self.egress && (self.protocol == "-1" || self.protocol == "tcp" && on_port)
     }
 }
 

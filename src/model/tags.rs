@@ -12,17 +12,16 @@ pub type Tags = BTreeMap<String, String>;
 pub const PREFIX: &str = "eks-deploy/";
 pub const OWNER: &str = "eks-deploy/owner";
 pub const ADDRESS: &str = "eks-deploy/address";
-/// `v1:` and a short hash of each other key that we set. It tells a tag that left the manifest from one that someone
-/// else added. Hashes, because a value holds 256 characters and a resource up to 50 tags.
+/// The `fingerprints` of the other keys that we set: they tell a tag that left the manifest from one that someone
+/// else added.
 const KEYS: &str = "eks-deploy/keys";
-const KEYS_FORMAT: &str = "v1:";
-const KEY_HASH_LENGTH: usize = 5;
+const FINGERPRINT_FORMAT: &str = "v1:";
+const FINGERPRINT_LENGTH: usize = 5;
 
 impl Owner {
     /// The user's tags with our marks: what a spec holds, and the creating call sends.
     pub fn tags(&self, address: &str, users: &Tags) -> Tags {
-        let keys: String = users.keys().map(|key| key_hash(key)).collect();
-        let marks = [(OWNER, self.to_string()), (ADDRESS, address.to_owned()), (KEYS, format!("{KEYS_FORMAT}{keys}"))];
+        let marks = [(OWNER, self.to_string()), (ADDRESS, address.to_owned()), (KEYS, fingerprints(users.keys()))];
         users.clone().into_iter().chain(marks.map(|(key, value)| (key.to_owned(), value))).collect()
     }
 
@@ -50,8 +49,7 @@ pub struct TagChange {
 impl TagChange {
     /// What turns `live` into `wanted`, leaving alone the tags that others added.
     pub fn between(live: &Tags, wanted: &Tags) -> Self {
-        let hashes = live.get(KEYS).and_then(|keys| keys.strip_prefix(KEYS_FORMAT)).unwrap_or_default();
-        let ours = |key: &str| hashes.as_bytes().chunks(KEY_HASH_LENGTH).any(|hash| hash == key_hash(key).as_bytes());
+        let ours = |key: &str| lists(live.get(KEYS), key);
         let differing = wanted.iter().filter(|(key, value)| live.get(*key) != Some(value));
         Self {
             remove: live.keys().filter(|key| !wanted.contains_key(*key) && ours(key)).cloned().collect(),
@@ -74,8 +72,20 @@ impl TagChange {
     }
 }
 
-fn key_hash(key: &str) -> String {
-    digest_of(&key).chars().take(KEY_HASH_LENGTH).collect()
+/// A list that fits a tag's value of 256 characters: a short hash of each of up to 50 items.
+pub fn fingerprints<'a>(items: impl IntoIterator<Item = &'a String>) -> String {
+    let hashes: BTreeSet<_> = items.into_iter().map(|item| fingerprint(item)).collect();
+    hashes.iter().fold(FINGERPRINT_FORMAT.to_owned(), |all, hash| all + hash)
+}
+
+/// Whether a value that `fingerprints` made has this item.
+pub fn lists(fingerprints: Option<&String>, item: &str) -> bool {
+    let hashes = fingerprints.and_then(|value| value.strip_prefix(FINGERPRINT_FORMAT)).unwrap_or_default();
+    hashes.as_bytes().chunks(FINGERPRINT_LENGTH).any(|hash| hash == fingerprint(item).as_bytes())
+}
+
+fn fingerprint(item: &str) -> String {
+    digest_of(&item).chars().take(FINGERPRINT_LENGTH).collect()
 }
 
 #[cfg(test)]

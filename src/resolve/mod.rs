@@ -3,16 +3,22 @@
 mod compute;
 mod identity;
 mod network;
+mod roles;
 mod site;
+mod version;
 mod workloads;
 
 pub use self::site::site;
-pub use self::workloads::check;
 use crate::aws::{Aws, Sent, Tolerate};
 use crate::error::{Error, Noting, Result};
 use crate::kubernetes::Connection;
 use crate::manifest::Loaded;
 use crate::model::{Context, Site};
+
+/// The checks of the user's files that need no network.
+pub async fn check(loaded: &Loaded) -> Result<()> {
+    Error::collect([identity::check(loaded), workloads::check(loaded).await]).map(drop)
+}
 
 pub async fn context(aws: &Aws, cluster: &Connection, loaded: &Loaded, site: Site) -> Result<Context> {
     let secrets_key = async {

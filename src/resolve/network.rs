@@ -3,7 +3,7 @@
 use aws_sdk_ec2::types::{RouteTable, Vpc};
 use itertools::Itertools;
 
-use crate::aws::ec2::{filter, tags_from};
+use crate::aws::ec2::{filter, rules_of, tags_from};
 use crate::aws::{Aws, Sent};
 use crate::error::{Error, Result};
 use crate::model::network::{Network, SecurityGroup, Subnet};
@@ -56,6 +56,7 @@ pub async fn read(aws: &Aws, vpc: &Vpc) -> Result<Network> {
         }
     });
     let groups = groups.during("ec2:DescribeSecurityGroups")?.into_iter().map(|group| SecurityGroup {
+        rules: rules_of(&group),
         tags: tags_from(group.tags()),
         id: group.group_id.unwrap_or_default(),
         name: group.group_name.unwrap_or_default(),

@@ -1,8 +1,136 @@
+//! The first lookups: the cluster, its network and its version.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::{network, roles, version};
 use crate::aws::Aws;
-use crate::error::{Error, Result};
-use crate::manifest::Manifest;
+use crate::error::{Error, Noting, Problem, Result};
+use crate::manifest::{AuthMode, IpFamily, Manifest, Subnets, Version};
+use crate::model::cluster::LiveCluster;
+use crate::model::network::{Network, Subnet};
 use crate::model::{Owner, Site};
 
-pub async fn site(_aws: &Aws, _manifest: &Manifest, _owner: Owner) -> Result<Site> {
-    Err(Error::new("not built"))
+/// EKS puts no control plane in these zones.
+const UNSUPPORTED_ZONES: [&str; 3] = ["use1-az3", "usw1-az2", "cac1-az3"];
+const FREE_ADDRESSES_NEEDED: i32 = 6;
+
+pub async fn site(aws: &Aws, manifest: &Manifest, owner: Owner, destroying: bool) -> Result<Site> {
+    let wanted = &manifest.cluster;
+    let place = |field| manifest.place(&["cluster", field]);
+    // Neither of these changes the cluster, so its live settings stand.
+    let as_it_is = wanted.existing || destroying;
+    let offers = async { if as_it_is { Ok(version::Offers::new()) } else { version::offers(aws).await } };
+    let (found, offers, named_roles) =
+        futures::join!(cluster_and_network(aws, manifest, &owner), offers, roles::named_roles(aws, manifest));
+    let (cluster, network) = found?;
+
+    let mut problems = Vec::new();
+    let live_version = cluster.as_ref().and_then(|cluster| cluster.settings.version.parse::<Version>().ok());
+    let version = if as_it_is { live_version.or(wanted.version) } else { wanted.version };
+    let version = version.ok_or_else(|| Error::new("the Kubernetes version is not known").at(place("version")))?;
+    let warning = if as_it_is { Ok(None) } else { version::check(version, live_version, &offers?) };
+    let warning = warning.map_err(|error| error.at(place("version"))).or_note(&mut problems).flatten();
+    let ipv6 = cluster.as_ref().map_or(wanted.ip_family == Some(IpFamily::Ipv6), |cluster| cluster.ipv6);
+    let subnets = match &cluster {
+        Some(cluster) if as_it_is => Ok(cluster.settings.subnets.clone()),
+        _ => subnets(&network, wanted.subnets.as_ref(), cluster.as_ref(), ipv6),
+    };
+    let subnets = subnets.map_err(|error| error.at(place("subnets"))).or_note(&mut problems);
+    let live_mode = cluster.as_ref().and_then(|cluster| AuthMode::from_word(&cluster.settings.auth_mode));
+    let auth_mode = if as_it_is { live_mode } else { wanted.auth_mode.or(live_mode) };
+    let named_roles = named_roles.or_note(&mut problems);
+    Error::check(problems)?;
+    Ok(Site {
+        account: aws.identity.account.clone(),
+        partition: aws.identity.partition.clone(),
+        owner,
+        network,
+        cluster,
+        version,
+        subnets: subnets.into_iter().flatten().collect(),
+        ipv6,
+        uses_access_entries: auth_mode != Some(AuthMode::ConfigMap),
+        named_roles: named_roles.unwrap_or_default(),
+        destroying,
+        allow_lockout: wanted.endpoint.allow_lockout,
+        warnings: warning.map(|warning: Problem| warning.at(place("version"))).into_iter().collect(),
+    })
+}
+
+async fn cluster_and_network(aws: &Aws, manifest: &Manifest, owner: &Owner) -> Result<(Option<LiveCluster>, Network)> {
+    let (cluster, vpcs) = futures::try_join!(aws.describe_cluster(&owner.cluster), network::vpcs(aws))?;
+    if manifest.cluster.existing && !cluster.as_ref().is_some_and(LiveCluster::is_up) {
+        let state = cluster.map_or("does not exist".to_owned(), |cluster| format!("is {}", cluster.status));
+        return Err(Error::new(format!(
+            "cluster `{}` {state} in {} of {}",
+            owner.cluster, aws.region, aws.identity.account
+        ))
+        .help("create it first, correct `cluster.name`, or leave out `existing` for this manifest to create it")
+        .at(manifest.place(&["cluster", "existing"])));
+    }
+    let place = manifest.place(&["cluster", "vpc"]);
+    let live = cluster.as_ref().map(|cluster| cluster.vpc_id.as_str());
+    let vpc = network::choose(&vpcs, manifest.cluster.vpc.as_deref().or(live), &aws.region);
+    let vpc = vpc.map_err(|error| error.at(place.clone()))?;
+    if let Some(live) = live.filter(|live| vpc.vpc_id() != Some(live)) {
+        return Err(Error::new(format!("the cluster is in {live}, and a cluster cannot move to another VPC"))
+            .help(format!("set `cluster.vpc` to {live}, or give a new cluster a name of its own"))
+            .at(place));
+    }
+    let network = network::read(aws, vpc).await?;
+    Ok((cluster, network))
+}
+
+fn subnets(
+    network: &Network,
+    written: Option<&Subnets>,
+    live: Option<&LiveCluster>,
+    ipv6: bool,
+) -> Result<BTreeSet<String>> {
+    let default = if network.subnets.iter().any(|subnet| !subnet.public) { Subnets::Private } else { Subnets::All };
+    let mut chosen = network.select(written.unwrap_or(&default))?;
+    let live_subnets = live.map(|cluster| &cluster.settings.subnets);
+    let live_zones = live_subnets.map(|subnets| network.zones(subnets));
+    if !matches!(written, Some(Subnets::Named(_))) {
+        chosen.retain(|subnet| !UNSUPPORTED_ZONES.contains(&subnet.zone_id.as_str()));
+    }
+    if let (None, Some(zones)) = (written, &live_zones) {
+        // A cluster's zones cannot change, so a subnet that the VPC gains elsewhere is no part of the default.
+        chosen.retain(|subnet| zones.contains(subnet.zone.as_str()));
+    }
+    let is_new = |subnet: &&&Subnet| !live_subnets.is_some_and(|live| live.contains(&subnet.id));
+    Error::check(chosen.iter().filter(is_new).filter_map(|subnet| unfit(subnet, ipv6)).collect())?;
+
+    let ids: BTreeSet<String> = chosen.iter().map(|subnet| subnet.id.clone()).collect();
+    let zones = network.zones(&ids);
+    let listed = zones.iter().join(", ");
+    match live_zones {
+        Some(live) if live != zones => {
+            let live = live.iter().join(", ");
+            Err(Error::new(format!(
+                "these subnets are in {listed}, but the cluster's zones are {live}, and cannot change"
+            ))
+            .help(format!("choose at least one subnet in each of {live}, and none elsewhere")))
+        }
+        _ if zones.len() < 2 => {
+            Err(Error::new(format!("a cluster needs subnets in two zones, and these are only in {listed}"))
+                .help("add a subnet in another zone to `cluster.subnets`"))
+        }
+        _ => Ok(ids),
+    }
+}
+
+fn unfit(subnet: &Subnet, ipv6: bool) -> Option<Problem> {
+    let why = if UNSUPPORTED_ZONES.contains(&subnet.zone_id.as_str()) {
+        format!("is in {}, where EKS puts no control plane", subnet.zone_id)
+    } else if subnet.free_addresses < FREE_ADDRESSES_NEEDED {
+        format!("has {} free addresses, and EKS needs {FREE_ADDRESSES_NEEDED}", subnet.free_addresses)
+    } else if ipv6 && !subnet.has_ipv6 {
+        "has no IPv6 range, which an ipv6 cluster needs".to_owned()
+    } else {
+        return None;
+    };
+    Some(Problem::new(format!("{} {why}", subnet.id)).help("choose other subnets with `cluster.subnets`"))
 }

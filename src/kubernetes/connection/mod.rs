@@ -87,6 +87,13 @@ impl Connection {
         Ok(probe::connect(&server, &self.gateway, &self.namespace).await.map(drop))
     }
 
+    /// With private access on, the endpoint's name leads into the VPC only for those who are in it.
+    pub async fn runner_is_outside(&self, vpc: &[ipnet::IpNet]) -> Result<bool> {
+        let Some(server) = self.gateway.server().await? else { return Ok(false) };
+        let addresses = probe::addresses(&server).await;
+        Ok(!addresses.is_empty() && !addresses.iter().any(|address| vpc.iter().any(|cidr| cidr.contains(address))))
+    }
+
     pub async fn explain(&self, failure: &Failure) -> Problem {
         self.gateway.explain(failure).await
     }

@@ -68,6 +68,12 @@ pub async fn connect(server: &Server, gateway: &Arc<dyn Gateway>, namespace: &st
     result.map_err(|(stage, detail)| Failure { stage, detail, ..failure })
 }
 
+/// What the server's name resolves to here, if anything.
+pub async fn addresses(server: &Server) -> Vec<IpAddr> {
+    let Ok(url) = server.url.parse() else { return Vec::new() };
+    resolve(&host_and_port(&url)).await.unwrap_or_default().iter().map(SocketAddr::ip).collect()
+}
+
 fn host_and_port(uri: &Uri) -> String {
     let default_port = if uri.scheme_str() == Some("https") { 443 } else { 80 };
     format!("{}:{}", uri.host().unwrap_or_default(), uri.port_u16().unwrap_or(default_port))

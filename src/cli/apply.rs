@@ -1,0 +1,75 @@
+//! `eks-deploy apply`
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use super::Common;
+use crate::deploy::{Applied, Deployment, Goal};
+use crate::engine::Interrupt;
+use crate::error::{Doing, Error, Result};
+use crate::net::variable;
+use crate::plan::Plan;
+use crate::render;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Apply only if the plan still has this id
+    #[arg(long, value_name = "ID", conflicts_with = "yes")]
+    plan: Option<String>,
+    /// Apply whatever the plan turns out to be
+    #[arg(long, short)]
+    yes: bool,
+}
+
+pub async fn run(common: &Common, args: &Args, interrupt: &Interrupt) -> Result<ExitCode> {
+    if args.plan.is_none() && !args.yes && !std::io::stdin().is_terminal() {
+        return Err(Error::new("there is no terminal to ask on").help("pass --plan with the id of a plan, or --yes"));
+    }
+    let deployment = interrupt.or(common.deployment()).await?;
+    let accept = async |plan: &Plan| match &args.plan {
+        Some(id) if *id != plan.id() => {
+            Err(Error::new(format!("plan {id} is out of date, so nothing was applied: the plan is now {}", plan.id()))
+                .help(format!("review the plan above, and apply it with --plan {}", plan.id())))
+        }
+        None if !args.yes && plan.has_changes() => ask().await,
+        _ => Ok(()),
+    };
+    carry_out(&deployment, Goal::Manifest, accept, interrupt).await
+}
+
+/// Shows each plan before `accept` decides on it, and then the progress and the report.
+pub async fn carry_out(
+    deployment: &Deployment,
+    goal: Goal,
+    accept: impl AsyncFn(&Plan) -> Result<()>,
+    interrupt: &Interrupt,
+) -> Result<ExitCode> {
+    let show = async |plan: &Plan| {
+        render::stdout(&render::text(plan));
+        accept(plan).await
+    };
+    let holder = format!("{} (process {})", variable("USER").as_deref().unwrap_or("eks-deploy"), std::process::id());
+    let progress = render::progress();
+    let Applied { proposal, report } = deployment.apply(goal, &holder, show, progress.as_ref(), interrupt).await?;
+    drop(progress);
+    let plan = proposal.plan();
+    if plan.has_changes() {
+        render::stdout(&render::report(plan, &report));
+    }
+    Error::check(report.problems)?;
+    if !plan.is_complete() {
+        return Err(
+            Error::new("the plan was incomplete, so only its AWS part was applied").help("plan again for the rest")
+        );
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn ask() -> Result<()> {
+    render::stderr("Apply this plan? Type yes to go on:");
+    let answer = tokio::task::spawn_blocking(|| std::io::stdin().lines().next().transpose());
+    match answer.await.cannot("read the answer")?.cannot("read the answer")? {
+        Some(answer) if ["yes", "y"].contains(&answer.trim()) => Ok(()),
+        _ => Err(Error::new("nothing was applied")),
+    }
+}

@@ -1,0 +1,69 @@
+//! Plans, has the plan accepted, and executes it under the lock.
+
+use std::time::{Duration, Instant};
+
+use super::{Deployment, Goal, Proposal};
+use crate::engine::{Interrupt, Progress};
+use crate::error::Result;
+use crate::plan::{Plan, Report};
+
+/// A plan that waited longer than this for its answer, or for the lock, is made again.
+const FRESH_FOR: Duration = Duration::from_secs(5);
+
+pub struct Applied {
+    pub proposal: Proposal,
+    pub report: Report,
+}
+
+impl Deployment {
+    /// `accept` sees each plan that differs from the last, and refuses it with an error.
+    ///
+    /// While the lock is free, the plan comes first, so that a refusal or an empty plan writes nothing at all. That
+    /// plan is as good as one made under the lock if we then turn out to be the very next to hold it.
+    pub async fn apply(
+        &self,
+        goal: Goal,
+        holder: &str,
+        mut accept: impl AsyncFnMut(&Plan) -> Result<()>,
+        progress: &dyn Progress,
+        interrupt: &Interrupt,
+    ) -> Result<Applied> {
+        let mut early = None;
+        if let Some(number) = interrupt.or(async { self.cluster_lock().await?.next_if_free().await }).await? {
+            let proposal = interrupt.or(self.plan_for(goal)).await?;
+            let made = Instant::now();
+            interrupt.or(accept(proposal.plan())).await?;
+            // A destroy goes on, since the lock's own record may be all that is left.
+            if !proposal.has_work() && goal != Goal::Nothing {
+                return Ok(Applied { proposal, report: Report::default() });
+            }
+            early = Some((proposal, number, made));
+        }
+
+        let lock = self.lock(holder, progress, interrupt).await?;
+        let under_lock = async {
+            let mut proposal = match early {
+                Some((proposal, number, made)) if number == lock.number && made.elapsed() < FRESH_FOR => proposal,
+                _ => {
+                    let proposal = interrupt.or(self.plan_for(goal)).await?;
+                    if early.is_none_or(|(early, ..)| early.plan().digest() != proposal.plan().digest()) {
+                        interrupt.or(accept(proposal.plan())).await?;
+                    }
+                    proposal
+                }
+            };
+            let report = self.execute(&mut proposal, &lock, progress, interrupt).await?;
+            Ok(Applied { proposal, report })
+        };
+        let applied: Result<Applied> = under_lock.await;
+        match &applied {
+            Ok(Applied { proposal, report })
+                if goal == Goal::Nothing && report.succeeded() && proposal.leaves_no_cluster() =>
+            {
+                lock.remove().await;
+            }
+            _ => lock.release().await,
+        }
+        applied
+    }
+}

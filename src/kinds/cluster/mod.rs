@@ -1,0 +1,196 @@
+//! The cluster itself. EKS takes one kind of change per call and one at a time, so each is a step of its own.
+
+mod eks;
+mod opening;
+mod path;
+mod upgrade;
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::opening::Openings;
+use self::path::Path;
+use super::{Scope, disown_step, tag_step};
+use crate::engine::{Check, Found, Kind, Observation, Outputs, Run, Step};
+use crate::error::{Error, Result};
+use crate::model::Resource;
+use crate::model::cluster::{ClusterSpec, LiveCluster, Settings};
+use crate::model::tags::{self, TagChange};
+use crate::plan::symbolic::Known;
+use crate::plan::{Action, Fields, Risk};
+
+const SETTLE_LIMIT: Duration = Duration::from_secs(90 * 60);
+
+pub struct Clusters(pub Rc<Scope>);
+
+#[derive(Serialize, Deserialize)]
+pub enum Call {
+    Create(Box<ClusterSpec>),
+    Tag(TagChange),
+    Path(Path),
+    Update(Update),
+    Delete,
+}
+
+/// What one call of EKS can change.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Update {
+    Subnets(BTreeSet<String>),
+    SecurityGroups(BTreeSet<String>),
+    Endpoint(crate::model::cluster::Endpoint),
+    Logs(BTreeSet<String>),
+    Support(String),
+    /// From `CONFIG_MAP`. The step to `API` has a kind of its own, since it must follow the access entries.
+    AddAccessEntries,
+    SecretsKey(String),
+    DeletionProtection(bool),
+    Version(String),
+}
+
+impl Kind for Clusters {
+    type Spec = ClusterSpec;
+    type Live = LiveCluster;
+    type Call = Call;
+
+    async fn observe(&self, wanted: &[Resource<ClusterSpec>]) -> Result<Observation<LiveCluster>> {
+        let Some(cluster) = self.0.site().cluster.clone() else { return Ok(Observation::of([])) };
+        let mut observation = Observation::of([]);
+        for want in wanted {
+            observation.warnings.extend(path::warnings(&self.0, &want.spec.settings, &cluster).await?);
+            if cluster.is_up() && want.spec.settings.version != cluster.settings.version {
+                observation.warnings.extend(upgrade::insights(&self.0, &want.spec.settings.version).await?);
+            }
+        }
+        let (outputs, tags) = (cluster.outputs(), cluster.tags.clone());
+        let in_flight = !matches!(cluster.status.as_str(), "ACTIVE" | "FAILED");
+        let found = self.0.found(self.0.cluster(), &tags, cluster);
+        observation.found.push(Found { outputs, in_flight, ..found });
+        Ok(observation)
+    }
+
+    fn converge(
+        &self,
+        want: &Resource<ClusterSpec>,
+        live: Option<&Found<LiveCluster>>,
+        known: &Known,
+    ) -> Result<Vec<Step<Call>>> {
+        let spec = known.fill(&want.spec)?;
+        let Some(found) = live else {
+            let fields = Fields::new().added("name", &want.name).added("vpc", self.0.site().network.label());
+            let fields = fields.and(describe(&spec.settings)).added("role", &spec.role_arn);
+            let fields = fields.added("ipFamily", spec.ipv6.then_some("ipv6")).added("serviceCidr", &spec.service_cidr);
+            let fields = fields.added("tags", tags::shown(&spec.tags));
+            return Ok(vec![Step::new(Action::Create, Call::Create(Box::new(spec)), fields)]);
+        };
+        let cluster = &found.live;
+        match cluster.status.as_str() {
+            "FAILED" => return Err(failed(cluster)),
+            "DELETING" => return Err(Error::new("the cluster is being deleted").help("plan again once it is gone")),
+            _ => {}
+        }
+        let (was, wanted) = (&cluster.settings, &spec.settings);
+        let tag = tag_step(&found.claim, &cluster.tags, &spec.tags, Call::Tag);
+        let path = path::step(cluster, wanted, self.0.site().allow_lockout);
+        Ok(tag
+            .into_iter()
+            .chain(path.into_iter().chain(updates(was, wanted)).map(|step| step.excludes("cluster")))
+            .collect())
+    }
+
+    fn remove(&self, found: &Found<LiveCluster>) -> Result<Vec<Step<Call>>> {
+        if !self.0.site().destroying {
+            return Err(Error::new("this manifest owns the cluster, and with `existing: true` it would lose it").help(
+                "leave `existing` out, or add `disown: [cluster, access, addons]` to leave it running without an owner",
+            ));
+        }
+        if found.live.settings.deletion_protection {
+            return Err(Error::new("deletion protection is on")
+                .help("apply the manifest with `cluster.deletionProtection: false` first"));
+        }
+        let step = Step::new(Action::Delete, Call::Delete, Fields::new().removed("name", &found.name));
+        Ok(vec![step.risk(Risk::Destructive, "the cluster is gone for good, with all that is in it")])
+    }
+
+    fn disown(&self, found: &Found<LiveCluster>) -> Result<Vec<Step<Call>>> {
+        Ok(disown_step(&found.live.tags, Call::Tag))
+    }
+
+    async fn execute(&self, _: &str, call: Call, run: &Run<'_>) -> Result<()> {
+        match call {
+            Call::Create(spec) => eks::create(&self.0, &spec, run).await,
+            Call::Tag(change) => self.0.aws.change_eks_tags(&eks::current(&self.0).await?.arn, &change).await,
+            Call::Path(path) => path::change(&self.0, &path, run).await,
+            Call::Update(update) => eks::update(&self.0, &update, run).await,
+            Call::Delete => eks::delete(&self.0, run).await,
+        }
+    }
+
+    async fn settle(&self, name: &str, run: &Run<'_>) -> Result<Outputs> {
+        run.wait(SETTLE_LIMIT, async || match self.0.aws.describe_cluster(name).await? {
+            None => Ok(Check::Done(Outputs::new())),
+            Some(cluster) if cluster.status == "ACTIVE" => Ok(Check::Done(cluster.outputs())),
+            Some(cluster) if cluster.status == "FAILED" => Err(failed(&cluster)),
+            Some(cluster) => Ok(Check::Waiting(cluster.status)),
+        })
+        .await
+    }
+}
+
+fn failed(cluster: &LiveCluster) -> Error {
+    Error::new(format!("EKS reports the cluster as FAILED. {}", cluster.health_issues.join(" ")))
+        .help("a failed cluster cannot be mended: remove it with `eks-deploy destroy`, and apply again")
+}
+
+fn describe(settings: &Settings) -> Fields {
+    Fields::new()
+        .added("version", &settings.version)
+        .added("subnets", &settings.subnets)
+        .added("endpoint.private", settings.endpoint.private)
+        .added("endpoint.public", settings.endpoint.shown_public())
+        .added("securityGroups", &settings.security_groups)
+        .added("authMode", &settings.auth_mode)
+        .added("support", settings.support.to_lowercase())
+        .added("logs", &settings.logs)
+        .added("secretsKey", &settings.secrets_key)
+        .added("deletionProtection", settings.deletion_protection.then_some(true))
+}
+
+fn updates(was: &Settings, wanted: &Settings) -> Vec<Step<Call>> {
+    fn step(update: Update, path: &str, before: impl Serialize, after: impl Serialize) -> Option<Step<Call>> {
+        let fields = Fields::new().compare(path, before, after);
+        (!fields.is_empty()).then(|| Step::new(Action::Update, Call::Update(update), fields))
+    }
+    let protection = wanted.deletion_protection;
+    let opens_entries = was.auth_mode == "CONFIG_MAP" && wanted.auth_mode != was.auth_mode;
+    let mode =
+        step(Update::AddAccessEntries, "authMode", &was.auth_mode, "API_AND_CONFIG_MAP").filter(|_| opens_entries);
+    let key = wanted
+        .secrets_key
+        .iter()
+        .find_map(|key| step(Update::SecretsKey(key.clone()), "secretsKey", &was.secrets_key, key));
+    let version = step(Update::Version(wanted.version.clone()), "version", &was.version, &wanted.version);
+    let steps = [
+        step(Update::DeletionProtection(protection), "deletionProtection", was.deletion_protection, protection),
+        step(Update::Subnets(wanted.subnets.clone()), "subnets", &was.subnets, &wanted.subnets),
+        step(Update::Logs(wanted.logs.clone()), "logs", &was.logs, &wanted.logs),
+        mode.map(|step| step.note("`authMode` cannot be moved back")),
+        key.map(|step| step.note("a key cannot be changed or removed afterwards")),
+        version.map(|step| {
+            step.risk(
+                Risk::Disruptive,
+                "the control plane is upgraded, and APIs that the new version drops stop working",
+            )
+        }),
+        // After the upgrade: EKS refuses standard support for a version that is past it.
+        step(
+            Update::Support(wanted.support.clone()),
+            "support",
+            was.support.to_lowercase(),
+            wanted.support.to_lowercase(),
+        ),
+    ];
+    steps.into_iter().flatten().collect()
+}

@@ -1,0 +1,245 @@
+//! Security groups of our own. Rules are added first and revoked last.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::time::Duration;
+
+use aws_sdk_ec2::types::ResourceType;
+use serde::{Deserialize, Serialize};
+
+use super::{Scope, disown_step, lockout, tag_step};
+use crate::aws::ec2::{filter, permission_for, rules_of, tagged, tags_from};
+use crate::aws::{Fault, Sent, Tolerate};
+use crate::engine::{Check, Found, Kind, Observation, Outputs, Run, Step};
+use crate::error::{Error, Result};
+use crate::model::network::SecurityGroup;
+use crate::model::security_group::{ENDPOINT_ADDRESS, ID, Peer, Rule, SecurityGroupSpec};
+use crate::model::tags::{self, TagChange};
+use crate::model::{Claim, Resource, Tags};
+use crate::plan::symbolic::Known;
+use crate::plan::{Action, Fields, Risk};
+
+/// EC2 may not list a group that it has just made.
+const LAG: Duration = Duration::from_secs(60);
+/// The interfaces of deleted nodes and clusters linger.
+const RELEASE_LIMIT: Duration = Duration::from_secs(15 * 60);
+
+pub struct SecurityGroups(pub Rc<Scope>);
+
+#[derive(Serialize, Deserialize)]
+pub enum Call {
+    Create {
+        vpc_id: String,
+        description: String,
+        keep: BTreeSet<Rule>,
+        tags: Tags,
+    },
+    Tag(TagChange),
+    Authorize(BTreeSet<Rule>),
+    Revoke(BTreeSet<Rule>),
+    /// Revokes rules that may be this runner's way to the cluster, and puts them back if they were.
+    RevokeWithProof(BTreeSet<Rule>),
+    Delete,
+}
+
+impl Kind for SecurityGroups {
+    type Spec = SecurityGroupSpec;
+    type Live = SecurityGroup;
+    type Call = Call;
+
+    async fn observe(&self, _: &[Resource<SecurityGroupSpec>]) -> Result<Observation<SecurityGroup>> {
+        let groups = self.0.site().network.security_groups.iter();
+        Ok(Observation::of(groups.map(|it| self.0.found(&it.name, &it.tags, it.clone()).output(ID, &it.id))))
+    }
+
+    fn converge(
+        &self,
+        want: &Resource<SecurityGroupSpec>,
+        live: Option<&Found<SecurityGroup>>,
+        known: &Known,
+    ) -> Result<Vec<Step<Call>>> {
+        let SecurityGroupSpec { vpc_id, description, rules, tags } = known.fill(&want.spec)?;
+        let for_endpoint = want.address == ENDPOINT_ADDRESS;
+        let (mut steps, live_rules) = match live {
+            Some(found) => {
+                (Vec::from_iter(tag_step(&found.claim, &found.live.tags, &tags, Call::Tag)), found.live.rules.clone())
+            }
+            None => {
+                let fields = Fields::new().added("name", &want.name).added("tags", tags::shown(&tags));
+                let call = Call::Create { vpc_id, description, keep: rules.clone(), tags };
+                (vec![Step::new(Action::Create, call, fields)], BTreeSet::new())
+            }
+        };
+        let opened: BTreeSet<_> = live_rules.union(&rules).cloned().collect();
+        if opened != live_rules {
+            let fields = Fields::new().compare("rules", shown(&live_rules), shown(&opened));
+            let step = Step::new(Action::Update, Call::Authorize(&rules - &live_rules), fields);
+            steps.push(if for_endpoint && live.is_some() {
+                step.note("widens access to the private endpoint")
+            } else {
+                step
+            });
+        }
+
+        let surplus = &live_rules - &rules;
+        let fields = Fields::new().compare("rules", shown(&opened), shown(&rules));
+        if live.is_some_and(|found| lockout::remembered(&found.live.tags).is_some()) {
+            // Not late: if the runner is cut off, the plan is incomplete, and this is what mends it.
+            steps.push(Step::new(Action::Update, Call::RevokeWithProof(surplus), fields).note(lockout::UNPROVEN));
+        } else if for_endpoint && surplus.iter().any(Rule::admits_https) {
+            let why = if self.0.site().allow_lockout { lockout::UNGUARDED } else { lockout::GUARDED };
+            steps.push(
+                Step::new(Action::Update, Call::RevokeWithProof(surplus), fields).risk(Risk::Disruptive, why).late(),
+            );
+        } else if !surplus.is_empty() {
+            let step = Step::new(Action::Update, Call::Revoke(surplus), fields);
+            steps.push(step.risk(Risk::Disruptive, "traffic that only the removed rules allow stops").late());
+        }
+        Ok(steps)
+    }
+
+    fn remove(&self, found: &Found<SecurityGroup>) -> Result<Vec<Step<Call>>> {
+        let fields = Fields::new().removed("name", &found.name).removed("rules", shown(&found.live.rules));
+        Ok(vec![Step::new(Action::Delete, Call::Delete, fields)])
+    }
+
+    fn disown(&self, found: &Found<SecurityGroup>) -> Result<Vec<Step<Call>>> {
+        Ok(disown_step(&found.live.tags, Call::Tag))
+    }
+
+    async fn execute(&self, name: &str, call: Call, run: &Run<'_>) -> Result<()> {
+        let existing = async || {
+            let not_yet = || Check::Waiting(format!("EC2 does not list security group `{name}`"));
+            run.wait(LAG, async || Ok(self.read(name).await?.map_or_else(not_yet, Check::Done))).await
+        };
+        match call {
+            Call::Create { vpc_id, description, keep, tags } => {
+                let request = self.0.aws.ec2().create_security_group().group_name(name).description(description);
+                let reply =
+                    request.vpc_id(vpc_id).tag_specifications(tagged(ResourceType::SecurityGroup, &tags)).send().await;
+                reply.during("ec2:CreateSecurityGroup").tolerate(|fault| fault.is("InvalidGroup.Duplicate"))?;
+                let group = existing().await?;
+                if self.0.owner().claim(&group.tags) != Claim::Ours {
+                    return Err(
+                        Error::new(format!("someone has made a group `{name}` since the plan")).help("plan again")
+                    );
+                }
+                self.revoke(&group, &(&group.rules - &keep)).await
+            }
+            Call::Tag(change) => self.0.aws.change_ec2_tags(&existing().await?.id, &change).await,
+            Call::Authorize(rules) => self.authorize(&existing().await?, &rules).await,
+            Call::Revoke(rules) => self.revoke(&existing().await?, &rules).await,
+            Call::RevokeWithProof(rules) => self.revoke_with_proof(existing().await?, &rules, run).await,
+            Call::Delete => self.delete(name, run).await,
+        }
+    }
+
+    async fn settle(&self, name: &str, _: &Run<'_>) -> Result<Outputs> {
+        Ok(self.read(name).await?.map(|group| (ID, group.id)).into_iter().collect())
+    }
+}
+
+impl SecurityGroups {
+    async fn read(&self, name: &str) -> Result<Option<SecurityGroup>> {
+        let request = self.0.aws.ec2().describe_security_groups().filters(filter("group-name", [name]));
+        let reply = request.filters(filter("vpc-id", [&self.0.site().network.vpc_id])).send().await;
+        Ok(reply.during("ec2:DescribeSecurityGroups")?.security_groups().first().map(|group| SecurityGroup {
+            id: group.group_id().unwrap_or_default().to_owned(),
+            name: name.to_owned(),
+            rules: rules_of(group),
+            tags: tags_from(group.tags()),
+        }))
+    }
+
+    /// A call for each rule, since one duplicate fails all that are sent with it.
+    async fn authorize(&self, group: &SecurityGroup, rules: &BTreeSet<Rule>) -> Result<()> {
+        let ec2 = self.0.aws.ec2();
+        for rule in rules.difference(&group.rules) {
+            let permission = permission_for(&group.id, rule);
+            let sent = if rule.egress {
+                let request = ec2.authorize_security_group_egress().group_id(&group.id).ip_permissions(permission);
+                request.send().await.during("ec2:AuthorizeSecurityGroupEgress").map(drop)
+            } else {
+                let request = ec2.authorize_security_group_ingress().group_id(&group.id).ip_permissions(permission);
+                request.send().await.during("ec2:AuthorizeSecurityGroupIngress").map(drop)
+            };
+            sent.tolerate(|fault| fault.is("InvalidPermission.Duplicate"))?;
+        }
+        Ok(())
+    }
+
+    async fn revoke(&self, group: &SecurityGroup, rules: &BTreeSet<Rule>) -> Result<()> {
+        let ec2 = self.0.aws.ec2();
+        for rule in rules.intersection(&group.rules) {
+            let permission = permission_for(&group.id, rule);
+            let sent = if rule.egress {
+                let request = ec2.revoke_security_group_egress().group_id(&group.id).ip_permissions(permission);
+                request.send().await.during("ec2:RevokeSecurityGroupEgress").map(drop)
+            } else {
+                let request = ec2.revoke_security_group_ingress().group_id(&group.id).ip_permissions(permission);
+                request.send().await.during("ec2:RevokeSecurityGroupIngress").map(drop)
+            };
+            sent.if_found()?;
+        }
+        Ok(())
+    }
+
+    async fn revoke_with_proof(&self, mut group: SecurityGroup, rules: &BTreeSet<Rule>, run: &Run<'_>) -> Result<()> {
+        if lockout::remembered(&group.tags).is_none() && self.0.needs_proof().await? {
+            let change =
+                lockout::remember(rules.iter().filter(|rule| rule.admits_https()).map(|rule| rule.peer.to_string()));
+            self.0.aws.change_ec2_tags(&group.id, &change).await?;
+            group.tags.extend(change.set);
+        }
+        self.revoke(&group, rules).await?;
+        group.rules = &group.rules - rules;
+        let Some(peers) = lockout::remembered(&group.tags) else { return Ok(()) };
+        let cut_off = self.0.disprove(run).await?;
+        if cut_off.is_some() {
+            self.authorize(&group, &peers.iter().map(|peer| Rule::https_from(Peer::from_word(peer))).collect()).await?;
+        }
+        self.0.aws.change_ec2_tags(&group.id, &lockout::forget(&group.tags)).await?;
+        cut_off.map_or(Ok(()), Err)
+    }
+
+    async fn delete(&self, name: &str, run: &Run<'_>) -> Result<()> {
+        let Some(group) = self.read(name).await? else { return Ok(()) };
+        let ec2 = self.0.aws.ec2();
+        run.wait(RELEASE_LIMIT, async || {
+            match ec2
+                .delete_security_group()
+                .group_id(&group.id)
+                .send()
+                .await
+                .during("ec2:DeleteSecurityGroup")
+                .if_found()
+            {
+                Err(Fault { code, message, .. }) if code == "DependencyViolation" => {
+                    self.delete_leaked_interfaces(&group.id).await.map(|()| Check::Waiting(message))
+                }
+                deleted => Ok(deleted.map(|_| Check::Done(()))?),
+            }
+        })
+        .await
+    }
+
+    /// The CNI leaves detached interfaces behind when a node ends, and they keep their group from being deleted.
+    async fn delete_leaked_interfaces(&self, group_id: &str) -> Result<()> {
+        let ec2 = self.0.aws.ec2();
+        let request = ec2.describe_network_interfaces().filters(filter("group-id", [group_id]));
+        let reply =
+            request.filters(filter("status", ["available"])).send().await.during("ec2:DescribeNetworkInterfaces")?;
+        for interface in reply.network_interfaces() {
+            if tags_from(interface.tag_set()).contains_key("node.k8s.amazonaws.com/instance_id") {
+                let request =
+                    ec2.delete_network_interface().set_network_interface_id(interface.network_interface_id.clone());
+                request.send().await.during("ec2:DeleteNetworkInterface").if_found()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn shown(rules: &BTreeSet<Rule>) -> Vec<String> {
+    rules.iter().map(Rule::to_string).collect()
+}

@@ -1,0 +1,100 @@
+//! Checks the Kubernetes version against what EKS offers, and against the one that the cluster has.
+
+use std::collections::BTreeMap;
+
+use aws_sdk_eks::types::VersionStatus;
+use aws_smithy_types::date_time::Format;
+use itertools::Itertools;
+
+use crate::aws::{Aws, Sent};
+use crate::error::{Error, Problem, Result};
+use crate::manifest::Version;
+
+/// The days on which a version's support ends.
+#[derive(Clone, Debug, Default)]
+pub struct Offer {
+    standard_until: String,
+    extended_until: String,
+    in_extended_support: bool,
+}
+
+pub type Offers = BTreeMap<Version, Offer>;
+
+pub async fn offers(aws: &Aws) -> Result<Offers> {
+    let versions = aws.eks().describe_cluster_versions().into_paginator().items().send().try_collect().await;
+    let day = |date: Option<aws_smithy_types::DateTime>| {
+        date.and_then(|date| date.fmt(Format::DateTime).ok()).unwrap_or_default().chars().take(10).collect()
+    };
+    let versions = versions.during("eks:DescribeClusterVersions")?.into_iter();
+    let offered = versions.filter(|version| version.version_status != Some(VersionStatus::Unsupported));
+    let read = offered.filter_map(|version| {
+        let offer = Offer {
+            standard_until: day(version.end_of_standard_support_date),
+            extended_until: day(version.end_of_extended_support_date),
+            in_extended_support: version.version_status == Some(VersionStatus::ExtendedSupport),
+        };
+        Some((version.cluster_version?.parse().ok()?, offer))
+    });
+    Ok(read.collect())
+}
+
+/// Refuses a move that EKS would refuse, or that would roll back. What it returns is worth telling.
+pub fn check(wanted: Version, live: Option<Version>, offers: &Offers) -> Result<Option<Problem>> {
+    match live {
+        Some(live) if wanted < live => {
+            return Err(Error::new(format!("the cluster runs Kubernetes {live}, and {wanted} would be a downgrade"))
+                .help(format!("set `cluster.version` to \"{live}\"; a rollback is not something that a plan does")));
+        }
+        Some(live) if wanted > live.next() => {
+            return Err(Error::new(format!("Kubernetes moves one minor at a time, so {live} cannot go to {wanted}"))
+                .help(format!("set `cluster.version` to \"{}\", apply, and then take the next step", live.next())));
+        }
+        _ => {}
+    }
+    let Some(Offer { standard_until, extended_until, in_extended_support }) = offers.get(&wanted) else {
+        if live == Some(wanted) {
+            return Ok(Some(Problem::new(format!("EKS no longer supports Kubernetes {wanted}")).help("upgrade")));
+        }
+        return Err(Error::new(format!("EKS does not offer Kubernetes {wanted}"))
+            .help(format!("choose one of: {}", offers.keys().join(", "))));
+    };
+    Ok(if *in_extended_support {
+        Some(format!("Kubernetes {wanted} is in extended support, which costs more and ends on {extended_until}"))
+    } else {
+        live.filter(|live| *live != wanted).map(|_| format!("standard support for {wanted} ends on {standard_until}"))
+    }
+    .map(Problem::new))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn moves_one_offered_minor_forward() {
+        let offer = |extended| Offer {
+            standard_until: "2027-01-01".into(),
+            extended_until: "2028-01-01".into(),
+            in_extended_support: extended,
+        };
+        let offers =
+            [(32, true), (33, false), (34, false)].map(|(minor, old)| (Version::new(minor), offer(old))).into();
+        for (wanted, live, expected) in [
+            (34, None, "ok"),
+            (34, Some(34), "ok"),
+            (34, Some(33), "warning: standard support for 1.34 ends on 2027-01-01"),
+            (32, None, "warning: Kubernetes 1.32 is in extended support"),
+            (29, Some(29), "warning: EKS no longer supports"),
+            (29, None, "error: EKS does not offer Kubernetes 1.29\n  help: choose one of: 1.32, 1.33, 1.34"),
+            (34, Some(32), "error: Kubernetes moves one minor at a time"),
+            (33, Some(34), "error: the cluster runs Kubernetes 1.34"),
+        ] {
+            let outcome = match check(Version::new(wanted), live.map(Version::new), &offers) {
+                Ok(None) => "ok".to_owned(),
+                Ok(Some(warning)) => format!("warning: {warning}"),
+                Err(error) => format!("error: {error}"),
+            };
+            assert!(outcome.starts_with(expected), "{live:?} to {wanted}: {outcome}");
+        }
+    }
+}
