@@ -30,6 +30,8 @@ fn text_that_is_no_manifest() {
         ("a tag", head("tags: {env: !Ref Env}")),
         ("an open quote", head("tags: {env: \"prod}")),
         ("bad indentation", head("cluster:\n  vpc: main\n   version: 1.34")),
+        ("a no-break space", head("cluster:\u{A0}a\ntags: {}")),
+        ("a code fence", format!("```yaml\n{HEAD}```\n")),
         ("a merge conflict", head("<<<<<<< HEAD\ntags: {}\n=======\n>>>>>>> main")),
         ("an unknown alias", head("tags: *none")),
         ("a circular alias", head("tags: &a [*a]")),

@@ -22,6 +22,9 @@ pub fn explain(error: &ScanError, file: &Arc<File>, text: &str) -> Problem {
         | ErrorKind::TabAtBlockScalarStart
         | ErrorKind::TabInIndentation
         | ErrorKind::TabInPlainScalar => return tab(&mark, text),
+        _ if line.starts_with("```") => {
+            return mark.problem("the file holds a Markdown code fence", "remove the lines of backticks");
+        }
         _ if has_bare_braces(line) => return bare_braces(&mark),
         _ if is_indented_with_tab(line) && !text.trim_start().starts_with(['{', '[']) => return tab(&mark, text),
         ErrorKind::UnexpectedCharacter { .. } => {
@@ -36,7 +39,17 @@ pub fn explain(error: &ScanError, file: &Arc<File>, text: &str) -> Problem {
         }
         _ => "check the indentation, quotes and brackets on this line and those above it",
     };
-    mark.problem(format!("this is not valid YAML: {}", error.info()), help)
+    odd_space(&mark, text).unwrap_or_else(|| mark.problem(format!("this is not valid YAML: {}", error.info()), help))
+}
+
+/// Text from a web page or a chat brings spaces that YAML takes for letters, and the parser stumbles up to a line later.
+fn odd_space(mark: &Mark, text: &str) -> Option<Problem> {
+    (mark.line.saturating_sub(1).max(1)..=mark.line).find_map(|line| {
+        let mark = Mark { line, ..mark.clone() };
+        let index = line_of(text, &mark).chars().position(|c| c.is_whitespace() && !c.is_ascii())?;
+        let message = "this is not valid YAML: a no-break or wide space stands where a plain one is needed";
+        Some(Mark { column: index + 1, ..mark }.problem(message, "delete it, and type a space"))
+    })
 }
 
 const QUOTE: &str = "put the value in quotes";
