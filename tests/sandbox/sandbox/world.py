@@ -27,5 +27,5 @@ class World:
     def add_program(self, name: str, script: str) -> None:
         """Puts a shell script on the command's PATH."""
         path = self.directory / "bin" / name
-        path.write_text(f"#!/bin/sh\n{script}\n")
+        path.write_text(f"#!/usr/bin/env bash\n{script}\n")  # dash would drop variables with hyphens
         path.chmod(0o755)
