@@ -48,7 +48,11 @@ def parser() -> argparse.ArgumentParser:
     fault.add_argument("--no-capacity", metavar="TYPE", help="instances of this type cannot be launched")
     fault.add_argument("--insight", metavar="NAME", help="clusters have an upgrade insight in state ERROR")
     fault.add_argument("--certificate-seconds", type=count, metavar="S", help="life of what the EKS signer issues")
-    fault.add_argument("--endpoint", choices=["refused", "tls", "dns"], help="break the cluster's endpoint so")
+    fault.add_argument("--endpoint", choices=["refused", "tls"], help="break the clusters' endpoints so")
+    fault.add_argument("--endpoint-host", metavar="NAME", help="the endpoints' host: localhost or *.eks.test")
+
+    commands.add_parser("nodes", help="a JSON line per instance, with the reason if it has not joined")
+    commands.add_parser("release", help="publish a newer release of every node image")
 
     for name in FORGE_COMMANDS:
         commands.add_parser(name, help=f"see `sandbox {name} --help`")

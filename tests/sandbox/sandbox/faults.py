@@ -30,6 +30,7 @@ class Settings:
     insight: str = ""
     certificate_seconds: int = 0
     endpoint: str = ""
+    endpoint_host: str = ""
 
 
 class Killed(ConnectionError):

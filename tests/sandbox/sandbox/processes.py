@@ -28,11 +28,17 @@ class Processes:
         )
 
     def spawn(
-        self, name: str, argv: Sequence[str | Path], env: Mapping[str, str] | None = None
+        self, name: str, argv: Sequence[str | Path], env: Mapping[str, str] | None = None, keep: Sequence[int] = ()
     ) -> subprocess.Popen[bytes]:
         with self.log(name).open("ab") as log:
             return subprocess.Popen(
-                argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=env, process_group=self._leader.pid
+                argv,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=env,
+                pass_fds=keep,
+                process_group=self._leader.pid,
             )
 
     def log(self, name: str) -> Path:

@@ -1,6 +1,7 @@
 """Starts the services, runs the user's command among them, and stops everything."""
 
 import contextlib
+import gc
 import importlib
 import io
 import json
@@ -33,6 +34,7 @@ AMBIENT = re.compile(
 
 def main(argv: list[str]) -> NoReturn:
     binary, tools, *command = argv
+    gc.set_threshold(200_000)  # moto's imports and models make many objects, and no garbage
     if not os.access(binary, os.X_OK):
         sys.exit(f"sandbox: {binary} is not an executable; build it, or correct SANDBOX_BINARY")
     for name in [name for name in os.environ if AMBIENT.fullmatch(name)]:

@@ -1,0 +1,114 @@
+"""The account's state, and what a handler gets for one request. All of it is guarded by `Cloud.lock`."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from sandbox.aws import moto_bridge, seed
+from sandbox.aws.credentials import ADMIN_ARN, ADMIN_KEY, ADMIN_SECRET, Caller
+from sandbox.aws.wire import Json
+from sandbox.web import Request, Response
+from sandbox.world import ACCOUNT, World
+
+if TYPE_CHECKING:
+    from sandbox.aws.fleet import Group
+    from sandbox.eks.model import Cluster
+
+
+class Cloud:
+    def __init__(self, world: World, observer_token: str) -> None:
+        self.world = world
+        self.observer_token = observer_token
+        self.lock = threading.RLock()
+        self.iam = moto_bridge.backend("iam", "aws")
+        self.keys = {ADMIN_KEY: Caller(ADMIN_SECRET, ADMIN_ARN, seed.identities(self.iam))}
+        self.regions: dict[str, Region] = {}
+        self.lagging: dict[str, int] = {}  # ARN: the uses for which other services do not know it yet
+        self.runner_inside = True
+        self.releases = 2  # how many of each image's releases are out
+
+    def region(self, name: str) -> Region:
+        return self.regions.setdefault(name, Region(self, name))
+
+    def caller(self, key: str) -> Caller | None:
+        for user in [] if key in self.keys else list(self.iam.users.values()):
+            for issued in user.access_keys:
+                if issued.access_key_id == key and issued.status == "Active":
+                    return Caller(issued.secret_access_key, user.arn, user.id)
+        return self.keys.get(key)
+
+    def principal(self, arn: str) -> Any:
+        """moto's role or user, or None."""
+        return next((one for one in [*self.iam.roles.values(), *self.iam.users.values()] if one.arn == arn), None)
+
+    def lags(self, arn: str) -> bool:
+        """Whether this use of a new role or instance profile comes too early."""
+        left = self.lagging.pop(arn, 0) if self.world.faults.settings.iam_lag else 0
+        if left > 1:
+            self.lagging[arn] = left - 1
+        return left > 0
+
+
+@dataclass(eq=False)
+class Region:
+    cloud: Cloud
+    name: str
+    clusters: dict[str, Cluster] = field(default_factory=dict)
+    groups: dict[str, Group] = field(default_factory=dict)
+    placement_groups: dict[str, Json] = field(default_factory=dict)
+
+    @cached_property
+    def ec2(self) -> Any:
+        """moto's backend."""
+        return seed.networks(moto_bridge.backend("ec2", self.name))
+
+    def arn(self, service: str, resource: str) -> str:
+        return f"arn:aws:{service}:{self.name}:{ACCOUNT}:{resource}"
+
+
+@dataclass
+class Call:
+    region: Region
+    service: str
+    action: str
+    params: Json
+    request: Request
+    caller: Caller  # has no principal if the request is unsigned
+    observer: bool
+
+    @property
+    def cloud(self) -> Cloud:
+        return self.region.cloud
+
+    def forward(self) -> Response:
+        """Lets moto answer."""
+        if self.service == "ec2":
+            _ = self.region.ec2  # seeds the region
+        return moto_bridge.forward(self.service, self.region.name, self.request)
+
+
+Handler = TypeVar("Handler", bound=Callable[[Call], Json | Response])
+HANDLERS: dict[tuple[str, str], Callable[[Call], Json | Response]] = {}
+
+
+def action(service: str, *names: str) -> Callable[[Handler], Handler]:
+    """Answers these actions instead of moto; with no names, the one that the function is named after."""
+
+    def register(handler: Handler) -> Handler:
+        for name in names or [handler.__name__.replace("_", "")]:
+            HANDLERS[service, name.lower()] = handler
+        return handler
+
+    return register
+
+
+def tag_map(tags: list[Json] | None) -> dict[str, str]:
+    return {tag["Key"]: tag.get("Value", "") for tag in tags or []}
+
+
+def tag_list(tags: dict[str, str]) -> list[Json]:
+    return [{"Key": key, "Value": value} for key, value in tags.items()]

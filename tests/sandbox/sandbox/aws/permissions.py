@@ -1,0 +1,179 @@
+"""The permissions that a request needs: its action on each resource, and the actions that come with it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from sandbox.aws import moto_bridge, policy
+from sandbox.aws.cloud import Call, tag_map
+from sandbox.aws.errors import common
+from sandbox.eks import tags as eks_tags
+from sandbox.world import ACCOUNT
+
+IAM = f"arn:aws:iam::{ACCOUNT}"
+EC2_KINDS = {"sg": "security-group", "lt": "launch-template", "i": "instance", "eni": "network-interface"}
+EC2_KINDS |= {"pg": "placement-group", "sgr": "security-group-rule", "vol": "volume"}
+
+
+@dataclass
+class Need:
+    resource: str
+    tags: dict[str, str] = field(default_factory=dict)  # the resource's own
+    action: str = ""  # if not the request's
+    context: policy.Context = field(default_factory=dict)
+
+
+def authorize(call: Call, protocol: str) -> None:
+    if call.service == "sts":  # decided by the role's trust policy
+        return
+    principal = call.cloud.principal(call.caller.principal)
+    prefix = "elasticloadbalancing" if call.service.startswith("elb") else call.service
+    finder = {"eks": _eks, "iam": _iam, "ec2": _ec2, "ssm": _ssm, "autoscaling": _autoscaling, "kms": _kms}
+    needs = list(finder[call.service](call)) if call.service in finder else []
+    requested = _requested_tags(call)
+    removed = call.params.get("TagKeys") or call.params.get("tagKeys") or []
+    shared: policy.Context = {f"aws:RequestTag/{key}": value for key, value in requested.items()}
+    shared |= {"aws:TagKeys": [*requested, *removed], "aws:PrincipalArn": call.caller.principal}
+    shared |= {"aws:RequestedRegion": call.region.name, "aws:PrincipalAccount": ACCOUNT, "aws:ResourceAccount": ACCOUNT}
+    for need in needs or [Need("*")]:
+        action = need.action or f"{prefix}:{call.action}"
+        own = {f"{scope}:ResourceTag/{key}": value for key, value in need.tags.items() for scope in ("aws", prefix)}
+        if not (
+            principal
+            and principal.id == call.caller.principal_id
+            and policy.permits(call.cloud.iam, principal, action, need.resource, shared | own | need.context)
+        ):
+            message = f"User: {call.caller.arn} is not authorized to perform: {action} on resource: {need.resource}"
+            raise common("denied", protocol, f"{message} because no identity-based policy allows the {action} action")
+
+
+def _requested_tags(call: Call) -> dict[str, str]:
+    params = call.params
+    if call.service == "eks":
+        return dict(params.get("tags", {}))
+    specified = [tag for specification in params.get("TagSpecifications", []) for tag in specification.get("Tags", [])]
+    return tag_map([tag for tag in specified or params.get("Tags") or [] if isinstance(tag, dict) and "Key" in tag])
+
+
+def _iam_tags(entity: Any) -> dict[str, str]:
+    tags = entity.tags if entity else []
+    if isinstance(tags, list):
+        return tag_map(tags)
+    return {key: tag["Value"] if isinstance(tag, dict) else tag for key, tag in tags.items()}
+
+
+def _pass_role(call: Call, arn: str, service: str) -> Need:
+    role = call.cloud.principal(arn)
+    tags = _iam_tags(role)
+    return Need(arn, tags, "iam:PassRole", {"iam:PassedToService": f"{service}.amazonaws.com"})
+
+
+def _eks(call: Call) -> Iterator[Need]:
+    params = call.params
+    arn, tags = eks_tags.subject(call)
+    yield Need("*" if call.action == "CreateCluster" else arn, tags)
+    if call.action.startswith("Create") and params.get("tags"):
+        yield Need(arn, tags, "eks:TagResource")
+    for holder in (params, *params.get("podIdentityAssociations", [])):
+        for key in ("roleArn", "nodeRole", "podExecutionRoleArn", "serviceAccountRoleArn"):
+            if holder.get(key):
+                yield _pass_role(
+                    call, holder[key], "pods.eks" if "serviceAccount" in holder or "associationId" in holder else "eks"
+                )
+    if call.action == "CreateNodegroup":  # EKS makes these calls as the caller
+        yield Need(params["nodeRole"], action="iam:GetRole")
+        yield Need(params["nodeRole"], action="iam:ListAttachedRolePolicies")
+        yield Need("*", action="ec2:DescribeSubnets")
+    if template := params.get("launchTemplate"):
+        yield _ec2_resource(call, template.get("id", "lt-*"), "ec2:RunInstances")
+    for config in params.get("encryptionConfig", []):
+        for action in ("kms:DescribeKey", "kms:CreateGrant"):
+            yield Need(config.get("provider", {}).get("keyArn", "*"), action=action)
+
+
+def _iam(call: Call) -> Iterator[Need]:
+    params, iam = call.params, call.cloud.iam
+    role = next((role for role in iam.roles.values() if role.name == params.get("RoleName")), None)
+    path = params.get("Path", "/")
+    if name := params.get("InstanceProfileName"):
+        profile = iam.instance_profiles.get(name)
+        need = Need(profile.arn if profile else f"{IAM}:instance-profile{path}{name}", _iam_tags(profile))
+        if call.action == "AddRoleToInstanceProfile" and role:
+            yield _pass_role(call, role.arn, "ec2")
+    elif name := params.get("RoleName"):
+        need = Need(role.arn, _iam_tags(role)) if role else Need(f"{IAM}:role{path}{name}")
+        if boundary := params.get("PermissionsBoundary") or (role and role.permissions_boundary_arn):
+            need.context["iam:PermissionsBoundary"] = boundary
+        if "PolicyArn" in params:
+            need.context["iam:PolicyARN"] = params["PolicyArn"]
+    elif arn := params.get("OpenIDConnectProviderArn"):
+        provider = iam.open_id_providers.get(arn)
+        need = Need(arn, _iam_tags(provider))
+    elif url := params.get("Url"):
+        need = Need(f"{IAM}:oidc-provider/{url.removeprefix('https://')}")
+    elif name := params.get("UserName"):
+        need = Need(iam.users[name].arn if name in iam.users else f"{IAM}:user{path}{name}")
+    elif name := params.get("PolicyName"):
+        need = Need(f"{IAM}:policy{path}{name}")
+    else:
+        need = Need(params.get("PolicyArn", "*"))
+    yield need
+    if call.action.startswith("Create") and params.get("Tags"):
+        yield Need(need.resource, action=call.action.replace("Create", "iam:Tag"))
+
+
+def _ec2_resource(call: Call, identifier: str, action: str = "") -> Need:
+    prefix = identifier.partition("-")[0]
+    arn = call.region.arn("ec2", f"{EC2_KINDS.get(prefix, prefix)}/{identifier}")
+    return Need(arn, dict(call.region.ec2.tags.get(identifier, {})), action)
+
+
+def _ec2(call: Call) -> Iterator[Need]:
+    params = call.params
+    if call.action.startswith("Describe"):
+        return
+    identifiers = [params.get(key) for key in ("GroupId", "LaunchTemplateId", "VpcId", "NetworkInterfaceId")]
+    identifiers += params.get("Resources", []) + params.get("InstanceIds", [])
+    identifiers.append(call.region.ec2.launch_template_name_to_ids.get(params.get("LaunchTemplateName")))
+    identifiers.append(call.region.placement_groups.get(params.get("GroupName", ""), {}).get("GroupId"))
+    yield from (_ec2_resource(call, identifier) for identifier in identifiers if identifier)
+    made = {"CreateSecurityGroup": "sg-*", "CreateLaunchTemplate": "lt-*", "CreatePlacementGroup": "pg-*"}
+    if call.action in made:
+        yield _ec2_resource(call, made[call.action])
+    for specification in params.get("TagSpecifications", []):
+        arn = call.region.arn("ec2", f"{specification.get('ResourceType')}/*")
+        yield Need(arn, action="ec2:CreateTags", context={"ec2:CreateAction": call.action})
+
+
+def _ssm(call: Call) -> Iterator[Need]:
+    params = call.params
+    names = params.get("Names") or [params[key] for key in ("Name", "Path", "ResourceId") if key in params]
+    for name in names:
+        account = "" if name.startswith("/aws/") else ACCOUNT
+        arn = f"arn:aws:ssm:{call.region.name}:{account}:parameter/{name.partition(':')[0].lstrip('/')}"
+        yield Need(name if name.startswith("arn:") else arn)
+        if call.action == "PutParameter" and params.get("Tags"):
+            yield Need(arn, action="ssm:AddTagsToResource")
+
+
+def _autoscaling(call: Call) -> Iterator[Need]:
+    params, groups = call.params, call.region.groups
+    if call.action.startswith("Describe"):
+        return
+    names = {params.get("AutoScalingGroupName"), *(tag.get("ResourceId") for tag in params.get("Tags", []))}
+    names |= {name for name, group in groups.items() if params.get("InstanceId") in group.machines}
+    for name in filter(None, names):
+        arn = call.region.arn("autoscaling", f"autoScalingGroup:*:autoScalingGroupName/{name}")
+        yield Need(groups[name].arn, groups[name].tag_values) if name in groups else Need(arn)
+    mixed = params.get("MixedInstancesPolicy", {}).get("LaunchTemplate", {}).get("LaunchTemplateSpecification")
+    if template := params.get("LaunchTemplate") or mixed:
+        yield _ec2_resource(call, template.get("LaunchTemplateId", "lt-*"), "ec2:RunInstances")
+
+
+def _kms(call: Call) -> Iterator[Need]:
+    if key := call.params.get("KeyId"):
+        kms = moto_bridge.backend("kms", call.region.name)
+        try:
+            yield Need(kms.describe_key(key).arn)
+        except Exception:  # moto raises several kinds; the request itself reports the unknown key
+            yield Need(call.region.arn("kms", "key/*"))

@@ -1,0 +1,85 @@
+"""Whether routes, network ACLs, security groups and the endpoint's settings let a client reach a cluster."""
+
+from ipaddress import ip_address, ip_network
+from typing import Any
+
+from sandbox.aws.fleet import Machine
+from sandbox.aws.seed import INTERNET_ADDRESS, NAT_ADDRESS, RUNNER_ADDRESS
+from sandbox.eks.model import Cluster
+
+
+def runner_reaches(cluster: Cluster) -> bool:
+    ec2 = cluster.region.ec2
+    if not cluster.region.cloud.runner_inside:
+        return _public_admits(cluster, INTERNET_ADDRESS)
+    subnets = [subnet for zone in ec2.subnets.values() for subnet in zone.values() if subnet.vpc_id == cluster.vpc]
+    home = next((subnet for subnet in subnets if _within(RUNNER_ADDRESS, subnet.cidr_block)), None)
+    if home is None:  # the cluster is in another VPC
+        return _public_admits(cluster, NAT_ADDRESS)
+    group = ec2.get_security_group_from_name("ci-runner", cluster.vpc)
+    return _reaches(cluster, home, RUNNER_ADDRESS, [group.id] if group else [])
+
+
+def machine_reaches(cluster: Cluster, machine: Machine) -> bool:
+    return _reaches(cluster, machine.subnet, machine.instance.private_ip, machine.security_groups)
+
+
+def default_route(ec2: Any, subnet: Any) -> str | None:
+    """`internet`, `nat` or None."""
+    tables = [table for table in ec2.route_tables.values() if table.vpc_id == subnet.vpc_id]
+    own = [table for table in tables if subnet.id in table._associations.values()]
+    for route in (own or [table for table in tables if table.main_association_id])[0].routes:
+        if route.destination_cidr_block == "0.0.0.0/0":
+            return "nat" if route.nat_gateway else "internet" if route.gateway else None
+    return None
+
+
+def _reaches(cluster: Cluster, subnet: Any, address: str, groups: list[str]) -> bool:
+    """With private access on, the name resolves to private addresses in the VPC, whatever the public settings are."""
+    ec2 = cluster.region.ec2
+    if not cluster.network["endpointPrivateAccess"] or subnet.vpc_id != cluster.vpc:
+        route = default_route(ec2, subnet)
+        return route is not None and _public_admits(cluster, NAT_ADDRESS if route == "nat" else INTERNET_ADDRESS)
+    targets = [ec2.get_subnet(one) for one in cluster.network["subnetIds"]]
+    inbound = [rule for one in cluster.security_groups for rule in ec2.get_security_group_from_id(one).ingress_rules]
+    outbound = [rule for one in groups for rule in ec2.get_security_group_from_id(one).egress_rules]
+    return any(_admits(ec2, rule, address, groups) for rule in inbound) and any(
+        any(_admits(ec2, rule, far, cluster.security_groups) for rule in outbound)
+        and _acl_allows(ec2, target, address, egress=False)
+        and _acl_allows(ec2, subnet, far, egress=True)
+        for target in targets
+        for far in [str(ip_network(target.cidr_block)[4])]
+    )
+
+
+def _public_admits(cluster: Cluster, address: str) -> bool:
+    network = cluster.network
+    return network["endpointPublicAccess"] and any(_within(address, cidr) for cidr in network["publicAccessCidrs"])
+
+
+def _within(address: str, cidr: str | None) -> bool:
+    return bool(cidr) and ip_address(address) in ip_network(str(cidr), strict=False)
+
+
+def _admits(ec2: Any, rule: Any, address: str, groups: list[str]) -> bool:
+    listed = ec2.managed_prefix_lists.get(rule.prefix_list_id)
+    cidrs = [rule.cidr_ipv4, *(entry["Cidr"] for entry in (listed.entries.get(listed.version, []) if listed else []))]
+    port = rule.ip_protocol == "-1" or (rule.ip_protocol == "tcp" and rule.from_port <= 443 <= rule.to_port)
+    return port and (rule.source_group.get("GroupId") in groups or any(_within(address, cidr) for cidr in cidrs))
+
+
+def _acl_allows(ec2: Any, subnet: Any, address: str, egress: bool) -> bool:
+    acls = [
+        acl
+        for acl in ec2.network_acls.values()
+        if any(one.subnet_id == subnet.id for one in acl._associations.values())
+    ]
+    for entry in sorted(
+        (entry for acl in acls for entry in acl.network_acl_entries), key=lambda one: int(one.rule_number)
+    ):
+        port = str(entry.protocol) == "-1" or (
+            str(entry.protocol) == "6" and int(entry.port_range_from) <= 443 <= int(entry.port_range_to)
+        )
+        if (str(entry.egress).lower() == "true") == egress and port and _within(address, entry.cidr_block):
+            return bool(entry.rule_action == "allow")
+    return not acls
