@@ -1,12 +1,15 @@
 //! Lets an IAM principal into the cluster, in whichever way the cluster's authentication mode calls for.
+//!
+//! A principal has one entry, so the grants that several sections make to it are merged. The first gives the address.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::Expansion;
-use crate::error::{Place, Result};
+use crate::error::{Error, Place, Result};
 use crate::manifest::{AccessPolicy, AccessType, Pairs};
-use crate::model::Resource;
-use crate::model::access_entry::AccessEntrySpec;
+use crate::model::access_entry::{AccessEntrySpec, entry_type, type_word};
+use crate::model::role::{RoleSpec, name_in};
+use crate::model::{Desired, Resource, Spec};
 use crate::plan::Key;
 
 pub struct Grant {
@@ -36,26 +39,57 @@ impl Grant {
             place: None,
         }
     }
+
+    fn merge_into(&self, entry: &mut AccessEntrySpec, partition: &str) -> Result<()> {
+        let principal = &self.principal;
+        if entry.entry_type != entry_type(self.kind) {
+            let first = type_word(&entry.entry_type);
+            let types = [first, self.kind.as_str()];
+            let nodes = [AccessType::LinuxNode, AccessType::WindowsNode].map(AccessType::as_str);
+            let outcome = if nodes.iter().all(|node| types.contains(node)) {
+                "the Windows nodes would join, but resolve no names"
+            } else {
+                "a principal can have only one type"
+            };
+            return Err(Error::new(format!("{principal} is both {first} and {}: {outcome}", self.kind))
+                .help("give each a role of its own"));
+        }
+        if let (Some(first), Some(second)) = (&entry.username, &self.username)
+            && first != second
+        {
+            return Err(Error::new(format!("{principal} is given two user names, `{first}` and `{second}`"))
+                .help("keep one of them"));
+        }
+        entry.username = entry.username.take().or_else(|| self.username.clone());
+        entry.groups.extend(self.groups.iter().cloned());
+        if let Some(policy) = &self.policy {
+            entry.allow(policy.arn(partition), self.namespaces.clone());
+        }
+        Ok(())
+    }
 }
 
 impl Expansion<'_> {
     /// Returns what to wait for.
     pub fn grant(&mut self, grant: Grant) -> Result<Key> {
-        let entry_type = match grant.kind {
-            AccessType::Standard => "STANDARD",
-            AccessType::LinuxNode => "EC2_LINUX",
-            AccessType::WindowsNode => "EC2_WINDOWS",
-            AccessType::Fargate => "FARGATE_LINUX",
-        };
-        let policy = grant.policy.map(|policy| (policy.arn(&self.site.partition), grant.namespaces));
-        let spec = AccessEntrySpec {
-            entry_type: entry_type.to_owned(),
-            username: grant.username,
-            groups: grant.groups,
-            policies: BTreeMap::from_iter(policy),
-            tags: self.tags(&grant.address, &Pairs::new()),
-        };
-        let entry = Resource::new(self.site.full_arn(&grant.principal), grant.address, spec);
-        Ok(self.desired.add(entry.needs([self.cluster()]).needs(grant.needs).at(grant.place)))
+        let principal = self.site.full_arn(&grant.principal);
+        // A resource's needs are fixed when it is added, so those of later grants arrive through a milestone.
+        let ready = Desired::milestone(&format!("principal {principal}"));
+        let needs = [self.cluster(), RoleSpec::key(name_in(&principal))];
+        self.desired.hold(&ready, needs.into_iter().chain(grant.needs.iter().cloned()));
+
+        if self.desired.spec_mut::<AccessEntrySpec>(&principal).is_none() {
+            let spec = AccessEntrySpec {
+                entry_type: entry_type(grant.kind).to_owned(),
+                tags: self.tags(&grant.address, &Pairs::new()),
+                ..AccessEntrySpec::default()
+            };
+            self.desired.add(Resource::new(&principal, &grant.address, spec).needs([ready]).at(grant.place.clone()));
+        }
+        if let Some(entry) = self.desired.spec_mut(&principal) {
+            let merged = grant.merge_into(entry, &self.site.partition);
+            merged.map_err(|error| error.about(&grant.address).at(grant.place))?;
+        }
+        Ok(AccessEntrySpec::key(&principal))
     }
 }

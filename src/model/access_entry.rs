@@ -54,6 +54,17 @@ impl AccessEntrySpec {
             && other.policies.iter().all(|(policy, namespaces)| self.allows(policy, namespaces))
     }
 
+    /// Why EKS would refuse this entry, though aws-auth takes the like.
+    pub fn refusal(&self) -> Option<String> {
+        if let Some(group) = self.groups.iter().find(|group| group.starts_with("system:")) {
+            return Some(format!("an access entry cannot have the group `{group}`"));
+        }
+        let name = self.username.as_deref()?;
+        let reserved = ["system:", "eks:", "aws:", "amazon:", "iam:"].iter().any(|start| name.starts_with(start));
+        let templated = name.replace("{{SessionName}}", "").replace("{{SessionNameRaw}}", "").contains("{{");
+        (reserved || templated).then(|| format!("an access entry cannot have the user name `{name}`"))
+    }
+
     /// Adds a policy, or widens where it holds.
     pub fn allow(&mut self, policy: String, namespaces: Namespaces) {
         let scope = self.policies.entry(policy).or_insert_with(|| namespaces.clone());

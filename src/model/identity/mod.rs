@@ -1,6 +1,8 @@
 //! The specs and lookups of identity.
 
-use std::collections::BTreeMap;
+pub mod aws_auth;
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -50,6 +52,25 @@ pub struct PodIdentitySpec {
 impl Spec for PodIdentitySpec {
     const KIND: &'static str = "podIdentity";
 }
+
+/// That no storage class but the manifest's is the default. Its name is `NAME`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SoleDefaultSpec {
+    /// The manifest's own classes, which say for themselves whether they are.
+    pub classes: BTreeSet<String>,
+}
+
+impl SoleDefaultSpec {
+    pub const NAME: &str = "default";
+    pub const ADDRESS: &str = "storageClasses/(default)";
+}
+
+impl Spec for SoleDefaultSpec {
+    const KIND: &'static str = "soleDefault";
+}
+
+/// Marks the storage class that serves the claims which name none.
+pub const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
 
 /// Whether any pods get their role through Pod Identity, which needs its agent.
 pub fn uses_pod_identity(manifest: &Manifest) -> bool {
