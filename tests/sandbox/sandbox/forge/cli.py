@@ -130,6 +130,7 @@ def job_parser() -> argparse.ArgumentParser:
     parser.add_argument("--environment", help="the deployment environment that the job names")
     parser.add_argument("--permissions", type=lambda text: text.split(","), metavar="NAME=LEVEL,…", help="GitHub")
     parser.add_argument("--merged-result", action="store_true", help="GitLab: a merged results pipeline")
+    parser.add_argument("--proxy", action="store_true", help="the forge is behind a proxy and has a private CA")
     parser.add_argument("--token-of", metavar="USER", help="that user's personal token, not the bot's")
     parser.add_argument("--no-token", dest="token", action="store_false")
     parser.add_argument("--no-oidc", dest="oidc", action="store_false")

@@ -1,5 +1,6 @@
 """The supervisor's side of `sandbox pr`, `job` and `forge`: a method for each command, named as in cli.py."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ from .base import Forge, Job, JobOptions
 from .faults import Fault, Kind
 from .model import DEFAULT_BRANCH, Comment, Event, EventKind, Json, PullRequest, Refused, Status, Verdict
 from .project import Project
+from .proxy import Proxy
 
 EVENTS: dict[str, EventKind] = {
     "push": "push",
@@ -25,7 +27,8 @@ def _directory(path: str) -> Path:
 
 
 class Commands:
-    def __init__(self, forges: dict[str, Forge], jobs: Path) -> None:
+    def __init__(self, forges: dict[str, Forge], jobs: Path, proxy: Callable[[str], Proxy]) -> None:
+        self._proxy = proxy
         self._forges = forges
         self._directory = jobs
         # Numbers run across both forges, so that a number is enough to name a request.
@@ -167,7 +170,7 @@ class Commands:
         collected = {"outputs": {}, "summary": "", "dotenv": {}} | forge.result(job)
         return {"workspace": str(job.workspace), "sha": job.sha} | collected
 
-    def job(self, choice: Json, **options: Any) -> Json:
+    def job(self, choice: Json, proxy: bool, **options: Any) -> Json:
         """Makes a job's checkout and files. The `sandbox` process then becomes the job's command."""
         number = choice.pop("number")
         name = choice.pop("forge")
@@ -179,6 +182,12 @@ class Commands:
         )
         forge.project.git.check_out(job.sha, job.workspace)
         forge.prepare(job)
+        if proxy:
+            way = self._proxy(forge.name)
+            job.variables = {name: value.replace(forge.origin, way.origin) for name, value in job.variables.items()}
+            job.variables |= way.variables
+            if forge.name == "gitlab":
+                job.variables["CI_SERVER_TLS_CA_FILE"] = str(way.authority_file)
         self._jobs.append((forge, job))
         return {"workspace": str(job.workspace), "variables": job.variables}
 

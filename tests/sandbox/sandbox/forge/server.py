@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from sandbox import web
@@ -13,6 +13,7 @@ from .commands import Commands
 from .faults import bad_gateway
 from .github import GitHub
 from .gitlab import GitLab
+from .proxy import Proxy
 from .routing import Reply, Request
 
 
@@ -20,14 +21,18 @@ def start(world: World) -> None:
     # One lock for both forges and the commands: a request sees a project between two actions, never during one.
     lock = threading.Lock()
     forges: dict[str, Forge] = {}
+    directory = world.directory / "forge"
 
     def serve(name: str) -> str:
-        return web.serve(lambda request: _handle(world, lock, forges[name], request))
+        return web.serve(lambda request: _handle(world, lock, forges[name], forges[name].origin, request))
 
-    directory, cache = world.directory / "forge", world.tools.parent.parent
-    forges["github"] = GitHub(directory / "github.git", cache, serve("github"))
+    @cache
+    def proxy(name: str) -> Proxy:
+        return Proxy(directory / f"{name}-proxy", partial(_handle, world, lock, forges[name]))
+
+    forges["github"] = GitHub(directory / "github.git", world.tools.parent.parent, serve("github"))
     forges["gitlab"] = GitLab(directory / "gitlab.git", serve("gitlab"))
-    world.commands["forge"] = partial(_command, lock, Commands(forges, directory / "jobs"))
+    world.commands["forge"] = partial(_command, lock, Commands(forges, directory / "jobs", proxy))
 
 
 def _command(lock: threading.Lock, commands: Commands, method: str, **arguments: Any) -> Any:
@@ -36,9 +41,9 @@ def _command(lock: threading.Lock, commands: Commands, method: str, **arguments:
         return command(**arguments)
 
 
-def _handle(world: World, lock: threading.Lock, forge: Forge, sent: web.Request) -> web.Response:
+def _handle(world: World, lock: threading.Lock, forge: Forge, origin: str, sent: web.Request) -> web.Response:
     query = sent.target.partition("?")[2]
-    request = Request(sent.method, forge.origin, sent.path, dict(sent.query), query, sent.headers, sent.body)
+    request = Request(sent.method, origin, sent.path, dict(sent.query), query, sent.headers, sent.body)
     call = forge.route(request)
     world.faults.delay()
     with lock:

@@ -2,10 +2,11 @@
 
 import base64
 import posixpath
+from urllib.parse import urlencode
 
 from ..git import Entry, GitError
 from ..model import DEFAULT_BRANCH, FULL_NAME, NAME, PROJECT_ID
-from ..routing import Failure, Reply, Request, Routes
+from ..routing import Failure, Reply, Request, Routes, number
 from .api import API_TOKEN, JOB_TOKEN, PROJECT, Api, failure, found, paged, required
 
 routes: Routes[Api] = Routes(PROJECT)
@@ -43,17 +44,23 @@ def list_tree(api: Api, request: Request) -> Reply:
         entry = git.entry(tree, path)
         tree = found(entry.sha if entry and entry.type == "tree" else None, "invalid revision or path Not Found")
     entries = git.entries(tree, recursive=request.query.get("recursive") in ("true", "1"))
-    return paged(
-        sorted(entries, key=lambda entry: entry.type != "tree"),
-        lambda entry: {
-            "id": entry.sha,
-            "name": entry.name,
-            "type": entry.type,
-            "path": posixpath.join(path, entry.path),
-            "mode": entry.mode,
-        },
-        request,
-    )
+    listed = [
+        {
+            "id": each.sha,
+            "name": each.name,
+            "type": each.type,
+            "mode": each.mode,
+            "path": posixpath.join(path, each.path),
+        }
+        for each in sorted(entries, key=lambda entry: entry.type != "tree")
+    ]
+    if request.query.get("pagination") != "keyset":
+        return paged(listed, dict, request)
+    # Only the Link header leads on, by a token that means nothing to the client.
+    start, size = number(request.query.get("page_token")), min(number(request.query.get("per_page")) or 20, 100)
+    following = f"{request.origin}{request.path}?{urlencode(request.query | {'page_token': start + size})}"
+    link = {"link": f'<{following}>; rel="next"'} if start + size < len(listed) else {}
+    return Reply(200, listed[start : start + size], link)
 
 
 def _blob(api: Api, request: Request) -> bytes:
