@@ -25,7 +25,7 @@ RUN [ "$(uname -m)" = x86_64 ] || { echo "helm and kustomize are pinned for x86_
       mkdir -p licenses; \
       mv info/licenses "licenses/$1"; \
     }; \
-    fetch kubernetes-helm-3.19.0-h519d9b9_0 fe3c66055645592d83f85603ad03392cb1df5fa205786f6b3dd5e8548009a899; \
+    fetch kubernetes-helm-4.2.0-h519d9b9_0 3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b; \
     fetch kustomize-5.8.1-ha8f183a_0 be2209a7226f840c39efa6a794706dbabcea5638fa4c31c658b513a95d3c8856
 
 # Not distroless: GitLab's runner needs `sh` and `grep`, and Actions Runner Controller `sh`, `env` and `tail`.
