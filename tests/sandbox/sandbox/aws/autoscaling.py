@@ -63,7 +63,8 @@ def _check_template(call: Call, settings: Json) -> None:
     if mixed := settings.get("MixedInstancesPolicy"):
         if "InstanceMarketOptions" in version.data:
             raise _invalid(
-                "Incompatible launch template: You cannot use a launch template that is set to request Spot Instances (InstanceMarketOptions) with a mixed instances policy."
+                "Incompatible launch template: You cannot use a launch template that is set to request Spot "
+                "Instances (InstanceMarketOptions) with a mixed instances policy."
             )
         mixed["InstancesDistribution"] = DISTRIBUTION | mixed.get("InstancesDistribution", {})
     trial.template.update(LaunchTemplateId=version.template.id, LaunchTemplateName=version.template.name)
@@ -183,7 +184,8 @@ def terminate_instance_in_auto_scaling_group(call: Call) -> Json:
     if call.params["ShouldDecrementDesiredCapacity"] and not group.machines[identifier].standby:
         if group.settings["DesiredCapacity"] == group.settings["MinSize"]:
             raise _invalid(
-                f"Currently, desiredSize equals minSize ({group.settings['MinSize']}). Terminating instance without replacement will violate group's min size constraint."
+                f"Currently, desiredSize equals minSize ({group.settings['MinSize']}). Terminating instance without "
+                "replacement will violate group's min size constraint."
             )
         group.settings["DesiredCapacity"] -= 1
     return {"Activity": fleet.terminate(group, group.machines[identifier])}

@@ -110,7 +110,10 @@ def launch_problem(region: Region, data: Json, types: list[str], subnets: list[A
         if name not in INSTANCE_TYPES:
             return f"The specified instance type {name} is not valid"
         if image.architecture not in INSTANCE_TYPES[name]["ProcessorInfo"]["SupportedArchitectures"]:
-            return f"The architecture of the specified instance type {name} does not match the architecture '{image.architecture}' of the specified AMI."
+            return (
+                f"The architecture of the specified instance type {name} does not match the architecture "
+                f"'{image.architecture}' of the specified AMI."
+            )
         network = INSTANCE_TYPES[name]["NetworkInfo"]
         if any(one.get("InterfaceType", "").startswith("efa") for one in interfaces) and not network["EfaSupported"]:
             return f"EFA interfaces are not supported on {name}"
@@ -144,7 +147,10 @@ def launch_problem(region: Region, data: Json, types: list[str], subnets: list[A
 
 def profile_problem(data: Json) -> str:
     key, value = next(iter(data["IamInstanceProfile"].items()))
-    return f"Value ({value}) for parameter iamInstanceProfile.{key.lower()} is invalid. Invalid IAM Instance Profile {key.lower()}"
+    return (
+        f"Value ({value}) for parameter iamInstanceProfile.{key.lower()} is invalid. "
+        f"Invalid IAM Instance Profile {key.lower()}"
+    )
 
 
 def scale(group: Group) -> None:
@@ -204,7 +210,10 @@ def _launch(group: Group) -> None:
         raise AwsError("InvalidParameterValue", problem)
     types = [name for name in group.instance_types if name != region.cloud.world.faults.settings.no_capacity]
     if not types:
-        message = f"We currently do not have sufficient {group.instance_types[0]} capacity in the Availability Zone you requested."
+        message = (
+            f"We currently do not have sufficient {group.instance_types[0]} capacity in "
+            "the Availability Zone you requested."
+        )
         raise AwsError("InsufficientInstanceCapacity", message)
     subnet = min(subnets, key=lambda one: sum(machine.subnet is one for machine in group.machines.values()))
     tags = specified_tags(data, "instance")

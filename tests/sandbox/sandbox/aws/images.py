@@ -68,7 +68,7 @@ def _release(version: str, date: str, rocket: str) -> Iterator[Image]:
 @functools.cache
 def parameters(releases: int) -> dict[str, str]:
     """The public SSM parameters. A later release overwrites `recommended` and `latest`."""
-    values = {}
+    values: dict[str, str] = {}
     for image in published(releases).values():
         fields = {"image_id": image.id, "image_name": image.name, "release_version": image.release}
         aliases = ["/recommended", f"/{image.name}"]

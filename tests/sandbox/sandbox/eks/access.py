@@ -105,7 +105,8 @@ def _cluster(call: Call) -> Cluster:
     cluster = active_cluster(call)
     if cluster.auth_mode == "CONFIG_MAP":
         raise bad_request(
-            "The cluster's authentication mode must be set to one of [API, API_AND_CONFIG_MAP] to perform this operation."
+            "The cluster's authentication mode must be set to one of [API, "
+            "API_AND_CONFIG_MAP] to perform this operation."
         )
     return cluster
 

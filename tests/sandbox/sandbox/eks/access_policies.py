@@ -5,7 +5,8 @@ READ = "get list watch"
 WRITE = "create delete deletecollection patch update"
 WORKLOADS = "daemonsets deployments deployments/scale replicasets replicasets/scale"
 STATUSES = "daemonsets/status deployments/status replicasets/status"
-STORED = "configmaps events persistentvolumeclaims pods replicationcontrollers replicationcontrollers/scale serviceaccounts services"
+SCALED = "replicationcontrollers replicationcontrollers/scale"
+STORED = f"configmaps events persistentvolumeclaims pods {SCALED} serviceaccounts services"
 SENSITIVE = "pods/attach pods/exec pods/portforward pods/proxy secrets services/proxy"
 
 # API group, resources, verbs.

@@ -34,8 +34,9 @@ POD = {
 }
 CNI_ENV = """
 ADDITIONAL_ENI_TAGS ANNOTATE_POD_IP AWS_VPC_ENI_MTU AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG AWS_VPC_K8S_CNI_EXTERNALSNAT
-AWS_VPC_K8S_CNI_LOGLEVEL ENABLE_POD_ENI ENABLE_PREFIX_DELEGATION ENABLE_SUBNET_DISCOVERY ENABLE_V4_EGRESS ENABLE_V6_EGRESS
-ENI_CONFIG_LABEL_DEF MINIMUM_IP_TARGET POD_SECURITY_GROUP_ENFORCING_MODE WARM_ENI_TARGET WARM_IP_TARGET WARM_PREFIX_TARGET
+AWS_VPC_K8S_CNI_LOGLEVEL ENABLE_POD_ENI ENABLE_PREFIX_DELEGATION ENABLE_SUBNET_DISCOVERY ENABLE_V4_EGRESS
+ENABLE_V6_EGRESS ENI_CONFIG_LABEL_DEF MINIMUM_IP_TARGET POD_SECURITY_GROUP_ENFORCING_MODE WARM_ENI_TARGET
+WARM_IP_TARGET WARM_PREFIX_TARGET
 """
 CSI = {
     "controller": _closed(replicaCount=INTEGER, extraVolumeTags=OBJECT, logLevel=INTEGER, **POD),
@@ -125,7 +126,7 @@ def default_version(name: str, kubernetes: str) -> str:
 
 
 def versions(name: str) -> dict[str, list[str]]:
-    """Newest first, with the Kubernetes versions that each fits: its own and the next. The newest is not the default."""
+    """Newest first, with the Kubernetes versions that each fits: its own and the next."""
     minors = list(VERSIONS)
     return {
         default_version(name, minor).replace("eksbuild.1", f"eksbuild.{build}"): minors[index : index + 2]

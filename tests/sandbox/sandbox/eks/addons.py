@@ -58,7 +58,8 @@ def _check(call: Call, cluster: Cluster, data: Json) -> None:
     for association in params.get("podIdentityAssociations", []):
         if association["serviceAccount"] != catalog.CATALOG[name].account:
             raise invalid(
-                f"Service account {association['serviceAccount']} in pod identity configuration is not supported for addon {name}"
+                f"Service account {association['serviceAccount']} in pod identity "
+                f"configuration is not supported for addon {name}"
             )
         pod_identity.check_role(call, cluster, association["roleArn"])
 

@@ -1,4 +1,4 @@
-"""Answers the API server's two webhooks. They take no lock, as a handler that holds it may be waiting for that server."""
+"""Answers the API server's two webhooks. They take no lock: its holder may be waiting for that server."""
 
 import time
 from datetime import datetime

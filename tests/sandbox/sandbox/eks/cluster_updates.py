@@ -136,7 +136,8 @@ def update_cluster_version(call: Call) -> Json:
         if one.data["version"] != level and one.data["amiType"] != "CUSTOM"
     ]:
         raise invalid(
-            f"Nodegroups {', '.join(behind)} must be updated to match cluster version {level} before updating cluster version"
+            f"Nodegroups {', '.join(behind)} must be updated to match cluster version "
+            f"{level} before updating cluster version"
         )
     if rollback and call.cloud.world.faults.settings.insight and not call.params.get("force"):
         raise AwsError("InvalidStateException", "Upgrade readiness issues detected. Review the cluster's insights.")

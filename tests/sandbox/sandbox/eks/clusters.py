@@ -41,7 +41,7 @@ def check_placement(call: Call, subnet_ids: list[str], group_ids: list[str]) -> 
 
 def endpoint_settings(old: Json, asked: Json) -> Json:
     keys = ("endpointPublicAccess", "endpointPrivateAccess", "publicAccessCidrs")
-    new = {key: asked.get(key, old[key]) for key in keys}
+    new: Json = {key: asked.get(key, old[key]) for key in keys}
     if not (new["endpointPublicAccess"] or new["endpointPrivateAccess"]):
         raise invalid("Private and public endpoint access cannot be false")
     if len(new["publicAccessCidrs"]) > 40:

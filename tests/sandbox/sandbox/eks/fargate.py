@@ -30,7 +30,8 @@ def _refuse_while_busy(cluster: Cluster, what: str) -> None:
         status = other.data["status"]
         other.poll()
         raise in_use(
-            f"Cannot {what} because cluster {cluster.name} currently has Fargate profile {other.name} in status {status}"
+            f"Cannot {what} because cluster {cluster.name} currently has Fargate "
+            f"profile {other.name} in status {status}"
         )
 
 
@@ -57,7 +58,8 @@ def create_fargate_profile(call: Call) -> Json:
     arn = cluster.child_arn("fargateprofile", name)
     if not policy.trusts_service(usable_role(call, role), "eks-fargate-pods", arn):
         raise invalid(
-            "Misconfigured PodExecutionRole Trust Policy; Please add the eks-fargate-pods.amazonaws.com Service Principal"
+            "Misconfigured PodExecutionRole Trust Policy; Please add the "
+            "eks-fargate-pods.amazonaws.com Service Principal"
         )
     data: Json = {
         "fargateProfileName": name,

@@ -53,7 +53,8 @@ def update_nodegroup_config(call: Call) -> Json:
 def _target(call: Call, cluster: Cluster, data: Json) -> tuple[Json, Json, str]:
     """What changes in the description, the user's template data, and the image."""
     params, old = call.params, data["launchTemplate"]
-    reference, source = None, {}
+    reference: Json | None = None
+    source: Json = {}
     if asked := params.get("launchTemplate") or (old and {"id": old["id"], "version": old["version"]}):
         reference, source = launch.source_template(call, asked)
         if not old or reference["id"] != old["id"]:
@@ -71,7 +72,8 @@ def _target(call: Call, cluster: Cluster, data: Json) -> tuple[Json, Json, str]:
     version = params.get("version", cluster.version)
     if version not in (cluster.version, data["version"], cluster.previous_version):
         raise invalid(
-            f"Requested Nodegroup Kubernetes version {version} is invalid. It must be the cluster's, {cluster.version}, or its own."
+            f"Requested Nodegroup Kubernetes version {version} is invalid. It must be the "
+            f"cluster's, {cluster.version}, or its own."
         )
     image = launch.published_image(call, data["amiType"], version, params.get("releaseVersion"))
     if problem := launch.user_data_problem(source, image.os):

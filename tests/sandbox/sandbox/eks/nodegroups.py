@@ -86,7 +86,8 @@ def _image(call: Call, cluster: Cluster, source: Json) -> Json:
     if custom := source.get("ImageId"):
         if "version" in params or "releaseVersion" in params:
             raise invalid(
-                "You cannot specify a kubernetes version to use when specifying an image id to use within the launch template."
+                "You cannot specify a kubernetes version to use when specifying an image id "
+                "to use within the launch template."
             )
         if params.get("amiType", "CUSTOM") != "CUSTOM":
             raise invalid(
@@ -128,7 +129,8 @@ def _check_request(call: Call, cluster: Cluster, source: Json) -> None:
         raise invalid(f"The role with name {params['nodeRole'].rpartition('/')[2]} cannot be found, or does not exist.")
     if not policy.trusts_service(role, "ec2"):
         raise invalid(
-            f"Following required service principals [ec2.amazonaws.com] were not found in the trust relationships of nodeRole {role.arn}"
+            "Following required service principals [ec2.amazonaws.com] were not found in the "
+            f"trust relationships of nodeRole {role.arn}"
         )
 
 

@@ -49,13 +49,14 @@ class Client:
     def send(self, method: str, path: str, body: Json | None = None) -> Json:
         """`PATCH` is a merge patch, and `APPLY` a server-side apply."""
         headers = self.headers | {"Content-Type": CONTENT_TYPES.get(method, "application/json")}
+        payload = json.dumps(body).encode() if body else None
         while True:
             try:
                 connection, fresh = self._idle.pop(), False
             except IndexError:
                 connection, fresh = self.connect(timeout=60), True
             try:
-                connection.request(method.replace("APPLY", "PATCH"), path, body and json.dumps(body).encode(), headers)
+                connection.request(method.replace("APPLY", "PATCH"), path, payload, headers)
                 response = connection.getresponse()
                 text = response.read().decode()
                 break

@@ -134,7 +134,7 @@ def _report(cluster: Cluster, pod: Json, phase: str, states: dict[str, Json]) ->
             if (state := states.get(one["name"]))
         ]
 
-    def summary(containers: list[Json]) -> list[object]:
+    def summary(containers: list[Json]) -> list[tuple[str, str, str]]:
         return sorted(
             (one["name"], one["image"], str(one["state"].get("waiting", {}).get("reason"))) for one in containers
         )

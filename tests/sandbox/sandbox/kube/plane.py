@@ -58,6 +58,7 @@ class ControlPlane:
         """Returns once the API server is ready."""
         client, peer = (f"http://127.0.0.1:{holder.getsockname()[1]}" for holder in self._ports[1:])
         pem, ca = self._directory / "server.pem", self._write("ca.pem", self.authority.pem.decode())
+        authn, authz = (self._config(name, {"server": f"{webhooks}/{name}"}) for name in ("authenticate", "authorize"))
         tokens = "".join(f"{token},{user},{user},system:masters\n" for user, token in self._tokens.items())
         self._spawn(
             "etcd",
@@ -85,11 +86,11 @@ class ControlPlane:
             f"--service-account-signing-key-file={pem}",
             f"--service-account-issuer={issuer}",
             f"--token-auth-file={self._write('tokens.csv', tokens)}",
-            f"--authentication-token-webhook-config-file={self._config('authn', {'server': f'{webhooks}/authenticate'})}",
+            f"--authentication-token-webhook-config-file={authn}",
             "--authentication-token-webhook-version=v1",
             "--authentication-token-webhook-cache-ttl=0s",
             "--authorization-mode=RBAC,Webhook",
-            f"--authorization-webhook-config-file={self._config('authz', {'server': f'{webhooks}/authorize'})}",
+            f"--authorization-webhook-config-file={authz}",
             "--authorization-webhook-version=v1",
             "--authorization-webhook-cache-authorized-ttl=1s",
             "--authorization-webhook-cache-unauthorized-ttl=1ms",
