@@ -3,20 +3,8 @@
 #[rustfmt::skip]
 pub const FIELDS: &[&str] = &[
     // aws
-    "aws.permissionsBoundary",
 
     // cluster
-    "cluster.tagSubnets",
-    "cluster.securityGroups",
-    "cluster.endpoint.allowLockout",
-    "cluster.ipFamily",
-    "cluster.serviceCidr",
-    "cluster.secretsKey",
-    "cluster.logs",
-    "cluster.support",
-    "cluster.authMode",
-    "cluster.role",
-    "cluster.deletionProtection",
 
     // nodeGroups
     "nodeGroups.*.name",
@@ -72,5 +60,4 @@ pub const FIELDS: &[&str] = &[
     "allowDelete",
 
     // ownership
-    "disown",
 ];
