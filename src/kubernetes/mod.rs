@@ -1,5 +1,36 @@
-//! Talks to the cluster.
+//! Talks to the cluster, and knows how its objects behave.
 
+mod api;
+pub mod compare;
 pub mod connection;
+mod defaults;
+pub mod diagnose;
+pub mod discovery;
+pub mod immutable;
+pub mod inventory;
+pub mod managed;
+pub mod readiness;
+pub mod redact;
 
+use serde_json::Value;
+
+pub use self::api::{Api, Fault, Request};
 pub use self::connection::{Connection, Reach};
+
+/// The text in a field, or none.
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// The items of a list, or none.
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn uid(object: &Value) -> &str {
+    text(&object["metadata"]["uid"])
+}
+
+pub fn is_terminating(object: &Value) -> bool {
+    !object["metadata"]["deletionTimestamp"].is_null()
+}

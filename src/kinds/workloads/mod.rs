@@ -1,11 +1,108 @@
-//! The kinds of workloads.
+//! The kind for all that is inside the cluster. It hands each resource to the module for its sort.
+
+mod object;
+mod observe;
+mod session;
+mod survey;
 
 use std::rc::Rc;
 
-use super::Scope;
-use crate::engine::AnyKind;
+use serde::{Deserialize, Serialize};
+use tokio::sync::OnceCell;
 
-/// Foundations first.
-pub fn all(_scope: &Rc<Scope>) -> Vec<Box<dyn AnyKind>> {
-    vec![]
+use self::session::Session;
+use super::Scope;
+use crate::engine::{AnyKind, Found, Kind, Observation, Run, Step};
+use crate::error::Result;
+use crate::kubernetes::{Api, Reach};
+use crate::model::Resource;
+use crate::model::workloads::{Group, Row, WorkloadSpec};
+use crate::plan::symbolic::Known;
+use crate::plan::{Action, Fields};
+
+pub fn all(scope: &Rc<Scope>) -> Vec<Box<dyn AnyKind>> {
+    vec![Box::new(Workloads { scope: scope.clone(), session: OnceCell::new() })]
+}
+
+struct Workloads {
+    scope: Rc<Scope>,
+    session: OnceCell<Session>,
+}
+
+pub enum Live {
+    Object(object::Live),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Call {
+    Object(Box<object::Call>),
+    /// Only the inventory learns of the new address, by which `disown` goes.
+    Move(Group),
+    /// Only the row goes.
+    Forget,
+}
+
+const UNDOES_EDIT: &str = "undoes a change that was made outside this manifest";
+const UNFINISHED: &str = "the last apply did not see it through";
+
+/// The step for something that is as it should be, if it is now in another entry.
+fn moved(row: &Row, group: &Group) -> Vec<Step<Call>> {
+    let fields = Fields::new().compare("(entry)", &row.group, &group.address);
+    if fields.is_empty() {
+        return Vec::new();
+    }
+    vec![Step::new(Action::Update, Call::Move(group.clone()), fields).note("it moves here and is not touched")]
+}
+
+impl Kind for Workloads {
+    type Spec = WorkloadSpec;
+    type Live = Live;
+    type Call = Call;
+
+    async fn observe(&self, wanted: &[Resource<WorkloadSpec>]) -> Result<Observation<Live>> {
+        match self.scope.kubernetes.reach().await? {
+            Reach::Absent => Ok(Observation::of([])),
+            Reach::Unreachable(why) => Ok(Observation::blind(why)),
+            Reach::Ready(client) => observe::all(&self.scope, Api::new(client), wanted).await,
+        }
+    }
+
+    fn converge(
+        &self,
+        want: &Resource<WorkloadSpec>,
+        live: Option<&Found<Live>>,
+        known: &Known,
+    ) -> Result<Vec<Step<Call>>> {
+        match (&want.spec, live.map(|found| &found.live)) {
+            (WorkloadSpec::Object(spec), Some(Live::Object(live))) => {
+                object::converge(&self.scope, spec.filled(known), live)
+            }
+            (WorkloadSpec::Object(spec), _) => Ok(vec![object::creation(spec.filled(known))]),
+        }
+    }
+
+    fn remove(&self, found: &Found<Live>) -> Result<Vec<Step<Call>>> {
+        match &found.live {
+            Live::Object(live) => object::remove(&self.scope, live),
+        }
+    }
+
+    fn disown(&self, found: &Found<Live>) -> Result<Vec<Step<Call>>> {
+        match &found.live {
+            Live::Object(live) => Ok(vec![object::disowning(live)]),
+        }
+    }
+
+    async fn execute(&self, name: &str, call: Call, run: &Run<'_>) -> Result<()> {
+        let session = self.session.get_or_try_init(|| Box::pin(Session::open(&self.scope))).await?;
+        match call {
+            Call::Object(call) => object::execute(session, *call, run).await,
+            Call::Move(group) => {
+                let row = session.inventory.row(name).map(|row| Row::new(&group, row.state, row.record));
+                session.inventory.commit(name, row).await
+            }
+            Call::Forget => session.inventory.commit(name, None).await,
+        }
+    }
 }

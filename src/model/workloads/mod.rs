@@ -1,4 +1,107 @@
-//! The specs and lookups of workloads.
+//! What runs in the cluster: objects as we want them, and our record of what we applied.
+
+mod builtin;
+mod catalog;
+mod digest;
+mod id;
+mod object;
+mod path;
+mod row;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::builtin::{BUILT_IN, is_built_in_group, is_namespaced, is_system_namespace};
+pub use self::catalog::{Catalog, Served};
+pub use self::digest::digest;
+pub use self::id::{ObjectId, Rank};
+pub use self::object::{LAST_APPLIED, ObjectSpec, Parameter, encode_string_data, has_placeholder};
+pub use self::path::{Part, Path};
+pub use self::row::{Applied, Record, Row, State};
+use super::Spec;
+use crate::error::{Place, Problem};
+
+/// On each of our objects, with the manifest's name as its value.
+pub const OWNER_LABEL: &str = "eks-deploy/owner";
+
+/// The field manager of a manifest's objects.
+pub fn manager(manifest: &str) -> String {
+    format!("eks-deploy/{manifest}")
+}
+
+/// All that is in the cluster is of one kind, so that deletions follow the order of the entries.
+#[derive(Clone, Debug)]
+pub enum WorkloadSpec {
+    Object(ObjectSpec),
+}
+
+impl WorkloadSpec {
+    /// The objects that it makes.
+    pub fn objects(&self) -> &[ObjectSpec] {
+        match self {
+            Self::Object(spec) => std::slice::from_ref(spec),
+        }
+    }
+
+    /// The objects that it makes or changes.
+    pub fn ids(&self) -> impl Iterator<Item = &ObjectId> {
+        self.objects().iter().map(|spec| &spec.id)
+    }
+}
+
+impl Spec for WorkloadSpec {
+    const KIND: &'static str = "kubernetes";
+}
+
+/// What an entry, or another section that brings objects, says about all of its objects.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Group {
+    /// What their addresses start with.
+    pub address: String,
+    /// The entries count from 1. What other sections bring comes before them, at 0.
+    pub position: u32,
+    pub wait: bool,
+    pub timeout: Duration,
+}
+
+impl Group {
+    pub fn address_of(&self, id: &ObjectId) -> String {
+        format!("{}/{id}", self.address)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Placed<T> {
+    pub spec: T,
+    pub place: Option<Place>,
+}
+
+/// A `kubernetes` entry, read.
+#[derive(Clone, Debug)]
+pub struct Contents {
+    pub group: Group,
+    /// To be created if it is missing.
+    pub namespace: Option<String>,
+    pub place: Option<Place>,
+    pub objects: Vec<Placed<ObjectSpec>>,
+}
+
+impl Contents {
+    pub fn new(group: Group) -> Self {
+        Self { group, namespace: None, place: None, objects: Vec::new() }
+    }
+}
 
 #[derive(Clone, Debug, Default)]
-pub struct Lookups {}
+pub struct Lookups {
+    /// One for each of the manifest's entries, in their order.
+    pub entries: Vec<Contents>,
+    /// Empty unless the cluster was reached, as is `rows`.
+    pub catalog: Catalog,
+    pub rows: BTreeMap<String, Row>,
+    pub inventory_namespace: String,
+    pub allow_delete: Vec<String>,
+    pub warnings: Vec<Problem>,
+}

@@ -1,0 +1,85 @@
+//! Orders the contents of one entry: its namespace, then waves of objects, each ready before the next.
+
+use std::collections::HashSet;
+
+use itertools::Itertools;
+use serde_json::json;
+
+use crate::error::Result;
+use crate::expand::{Expansion, milestones};
+use crate::model::workloads::{Contents, ObjectId, ObjectSpec, Placed, Rank, WorkloadSpec, is_system_namespace};
+use crate::model::{Desired, Resource, Spec};
+use crate::plan::Key;
+
+impl Expansion<'_> {
+    /// Returns what to wait for.
+    pub(super) fn contents(&mut self, contents: &Contents, needs: Vec<Key>, gone: bool) -> Result<Key> {
+        let namespace = if gone { None } else { self.namespace(contents, &needs)? };
+        let mut reached = self.reach(contents, needs.into_iter().chain(namespace));
+        let brought_forward = self.namespaces_so_far(contents);
+        let objects = contents.objects.iter().filter(|object| !brought_forward.contains(&object.spec.id));
+        let objects = objects.sorted_by_key(|object| object.spec.id.rank());
+        // All that can take time is one wave, since its members may be waiting for each other.
+        let waves = objects.chunk_by(|object| object.spec.id.rank().min(Rank::Workload));
+        let mut waves: Vec<Vec<_>> = waves.into_iter().map(|(_, wave)| wave.collect()).collect();
+        if gone {
+            waves.reverse();
+        }
+        for wave in waves {
+            let keys: Vec<_> =
+                wave.into_iter().map(|object| self.add_object(object, &[reached.clone()], gone)).collect();
+            reached = self.reach(contents, keys);
+        }
+        Ok(reached)
+    }
+
+    /// A new milestone that waits for these.
+    fn reach(&mut self, contents: &Contents, needs: impl IntoIterator<Item = Key>) -> Key {
+        let milestone = Desired::milestone(&format!("{}#{}", contents.group.address, self.desired.nodes().len()));
+        self.desired.hold(&milestone, needs);
+        milestone
+    }
+
+    fn add_object(&mut self, Placed { spec, place }: &Placed<ObjectSpec>, needs: &[Key], gone: bool) -> Key {
+        let resource = Resource::new(spec.id.key(), spec.address(), WorkloadSpec::Object(spec.clone()));
+        self.desired.add(Resource { gone, ..resource.needs(needs.iter().cloned()).at(place.clone()) })
+    }
+
+    /// Sees to it that the namespace is there. If a later entry spells it out, that object comes forward.
+    fn namespace(&mut self, contents: &Contents, needs: &[Key]) -> Result<Option<Key>> {
+        let Some(name) = contents.namespace.as_deref().filter(|name| !is_system_namespace(name)) else {
+            return Ok(None);
+        };
+        let id = ObjectId::namespace(name);
+        let key = WorkloadSpec::key(&id.key());
+        if self.desired.of::<WorkloadSpec>().iter().any(|resource| resource.name == key.name) {
+            return Ok(Some(key));
+        }
+        if contents.objects.iter().any(|object| object.spec.id == id) {
+            return Ok(None);
+        }
+        // Sections share namespaces without knowing each other, so what one of them needs must not hold up the next.
+        let access = [milestones::access()];
+        let needs = if contents.group.position == 0 { &access } else { needs };
+        let mut all = self.context.workloads.entries.iter().flat_map(|entry| &entry.objects);
+        if let Some(spelt_out) = all.find(|object| object.spec.id == id) {
+            return Ok(Some(self.add_object(spelt_out, needs, false)));
+        }
+        let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+        let mut spec = ObjectSpec::new(id, "v1".into(), body, &contents.group, Some(&self.site.owner.manifest))?;
+        spec.if_missing = true;
+        Ok(Some(self.add_object(&Placed { spec, place: contents.place.clone() }, needs, false)))
+    }
+
+    fn namespaces_so_far(&self, contents: &Contents) -> HashSet<ObjectId> {
+        if !contents.objects.iter().any(|object| object.spec.id.is("Namespace")) {
+            return HashSet::new();
+        }
+        let ids = self.desired.of::<WorkloadSpec>().iter().flat_map(|resource| resource.spec.objects());
+        ids.map(|spec| &spec.id)
+            .filter(|id| id.is("Namespace"))
+            .filter(|_| contents.group.position > 0)
+            .cloned()
+            .collect()
+    }
+}

@@ -1,0 +1,129 @@
+//! Reads the entries from top to bottom, and goes on after a fault so that one run reports them all.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::documents::{self, Origin};
+use super::scopes::Scopes;
+use crate::error::{Error, Noting, Place, Problem, Result};
+use crate::manifest::{Entry, Loaded, Source};
+use crate::model::workloads::{Contents, Group, ObjectId, ObjectSpec, Path, Placed};
+
+pub struct Reader<'a> {
+    loaded: &'a Loaded,
+    pub scopes: Scopes<'a>,
+    pub problems: Vec<Problem>,
+    /// Every object so far, for the check against its schema.
+    pub written: Vec<(ObjectSpec, Origin)>,
+    seen: HashMap<ObjectId, Option<Place>>,
+}
+
+/// An entry, and where it stands.
+struct Current<'a> {
+    entry: &'a Entry,
+    index: String,
+    group: Group,
+    ignored: Vec<(&'a str, Option<&'a str>, Path)>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(loaded: &'a Loaded, scopes: Scopes<'a>) -> Self {
+        Self { loaded, scopes, problems: Vec::new(), written: Vec::new(), seen: HashMap::new() }
+    }
+
+    pub async fn read(&mut self) -> Vec<Contents> {
+        let mut all = Vec::new();
+        for (entry, index) in self.loaded.manifest.kubernetes.iter().zip(0..) {
+            let address = format!("kubernetes/{}", entry.name);
+            let group = Group { address, position: index + 1, wait: entry.wait, timeout: entry.timeout.into() };
+            let mut current = Current { entry, index: index.to_string(), group, ignored: Vec::new() };
+            self.read_ignored(&mut current);
+            let place = self.place(&current, &[]);
+            let namespace = entry.namespace.clone();
+            let mut contents = Contents { namespace, place, ..Contents::new(current.group.clone()) };
+            let read = self.read_source(&current, &mut contents).await;
+            read.map_err(|error| error.at(self.place(&current, &[entry.source.key()]))).or_note(&mut self.problems);
+            all.push(contents);
+        }
+        all
+    }
+
+    async fn read_source(&mut self, current: &Current<'a>, contents: &mut Contents) -> Result<()> {
+        let place_of = |at: usize| self.place(current, &[current.entry.source.key(), &at.to_string()]);
+        let values = match &current.entry.source {
+            Source::Files(patterns) => {
+                let documents = documents::in_files(self.loaded, patterns, place_of)?.into_iter();
+                documents.map(|document| (document.value, Origin::written(Some(document.place)))).collect()
+            }
+            Source::Objects(objects) => {
+                objects.iter().enumerate().map(|(at, value)| (value.clone(), Origin::written(place_of(at)))).collect()
+            }
+            _ => return Err(Error::new("this kind of entry is not supported yet")),
+        };
+        contents.objects = self.objects(current, values, Some(&self.loaded.manifest.name));
+        Ok(())
+    }
+
+    fn objects(
+        &mut self,
+        current: &Current,
+        values: Vec<(Value, Origin)>,
+        owner: Option<&str>,
+    ) -> Vec<Placed<ObjectSpec>> {
+        let mut flat = Vec::new();
+        values.into_iter().for_each(|(value, origin)| documents::flatten(value, origin, &mut flat));
+        for (value, origin) in &flat {
+            self.scopes.learn(value).map_err(|error| error.at(origin.place.clone())).or_note(&mut self.problems);
+        }
+        let mut objects = Vec::new();
+        for (value, origin) in flat {
+            match self.object(current, value, owner, &origin) {
+                Ok(spec) => {
+                    objects.push(Placed { spec: spec.clone(), place: origin.place.clone() });
+                    self.written.push((spec, origin));
+                }
+                Err(error) => self.problems.extend(error.at(origin.of_field(self.loaded, &[])).into_problems()),
+            }
+        }
+        objects
+    }
+
+    fn object(&mut self, current: &Current, value: Value, owner: Option<&str>, origin: &Origin) -> Result<ObjectSpec> {
+        let (id, version) = self.scopes.identify(&value, current.entry.namespace.as_deref())?;
+        if let Some(first) = self.seen.insert(id.clone(), origin.place.clone()) {
+            let first = first.map(|place| format!(", first at {place}")).unwrap_or_default();
+            return Err(Error::new(format!("{id} is there twice{first}")).help("remove or rename one of them"));
+        }
+        let applies = |kind: &str, name: Option<&str>| kind == id.kind && name.is_none_or(|name| name == id.name);
+        let ignored = current.ignored.iter().filter(|(kind, name, _)| applies(kind, *name));
+        let ignored: Vec<_> = ignored.map(|(.., path)| path.clone()).collect();
+        let spec = ObjectSpec::new(id.clone(), version, value, &current.group, owner);
+        Ok(spec.map_err(|error| error.about(id))?.ignoring(ignored))
+    }
+
+    fn read_ignored(&mut self, current: &mut Current<'a>) {
+        for (at, ignore) in current.entry.ignore.iter().enumerate() {
+            for (within, text) in ignore.paths.iter().enumerate() {
+                let place = || self.place(current, &["ignore", &at.to_string(), "paths", &within.to_string()]);
+                let path = ignorable(text).map_err(|error| error.at(place())).or_note(&mut self.problems);
+                current.ignored.extend(path.map(|path| (ignore.kind.as_str(), ignore.name.as_deref(), path)));
+            }
+        }
+    }
+
+    fn place(&self, current: &Current, path: &[&str]) -> Option<Place> {
+        self.loaded.manifest.place(&[&["kubernetes", &current.index], path].concat())
+    }
+}
+
+fn ignorable(text: &str) -> Result<Path> {
+    let path = Path::parse(text)?;
+    let label = Path::of("metadata.labels").key(crate::model::workloads::OWNER_LABEL);
+    let needed = ["apiVersion", "kind", "metadata.name", "metadata.namespace"].map(Path::of);
+    if needed.iter().chain([&label]).any(|needed| needed.starts_with(&path)) {
+        return Err(Error::new(format!("`{text}` cannot be ignored, as it says which object this is or whose"))
+            .help("name the fields one by one, such as metadata.labels.team"));
+    }
+    Ok(path)
+}

@@ -1,0 +1,132 @@
+//! Finds out whether a kind exists and is namespaced: from planned CRDs, then the cluster, then a table.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use serde_json::Value;
+
+use crate::error::{Error, Problem, Result};
+use crate::kubernetes::{items, text};
+use crate::manifest::suggest;
+use crate::model::workloads::{BUILT_IN, Catalog, ObjectId, is_built_in_group, is_namespaced};
+
+#[derive(Clone, Copy)]
+pub enum Cluster<'a> {
+    Serves(&'a Catalog),
+    Absent,
+    Unknown,
+}
+
+/// A group and a kind.
+type Name = (String, String);
+
+pub struct Scopes<'a> {
+    cluster: Cluster<'a>,
+    /// Whether it is namespaced, and its versions.
+    planned: BTreeMap<Name, (bool, Vec<String>)>,
+    guessed: BTreeMap<Name, bool>,
+}
+
+impl<'a> Scopes<'a> {
+    pub fn new(cluster: Cluster<'a>) -> Self {
+        Self { cluster, planned: BTreeMap::new(), guessed: BTreeMap::new() }
+    }
+
+    /// Takes note of the object if it is a CRD.
+    pub fn learn(&mut self, object: &Value) -> Result<()> {
+        if object["kind"] != "CustomResourceDefinition" {
+            return Ok(());
+        }
+        let spec = &object["spec"];
+        let name = (text(&spec["group"]).to_owned(), text(&spec["names"]["kind"]).to_owned());
+        let served = items(&spec["versions"]).iter().filter(|version| version["served"] != false);
+        let versions = served.map(|version| text(&version["name"]).to_owned()).collect();
+        self.planned.insert(name.clone(), (spec["scope"] == "Namespaced", versions));
+        if self.guessed.remove(&name).is_some() {
+            return Err(Error::new(format!("this defines {}, which an earlier entry already uses", name.1))
+                .help("entries are applied top to bottom: move this one up"));
+        }
+        Ok(())
+    }
+
+    /// The object's identity, with its namespace settled, and its version.
+    pub fn identify(&mut self, object: &Value, namespace: Option<&str>) -> Result<(ObjectId, String)> {
+        let (id, version) = ObjectId::of(object)?;
+        let name = (id.group.clone(), id.kind.clone());
+        let served = match self.cluster {
+            Cluster::Serves(catalog) => catalog.find(&id.group, &id.kind).map(|it| (it.namespaced, &it.versions)),
+            _ => None,
+        };
+        let planned = self.planned.get(&name).map(|(namespaced, versions)| (*namespaced, versions));
+        let namespaced = match planned.or(served) {
+            Some((_, versions)) if !versions.contains(&version) => {
+                let full = |version| if id.group.is_empty() { version } else { format!("{}/{version}", id.group) };
+                return Err(Error::new(format!("{} is not served as {}", id.kind, full(version)))
+                    .help(format!("use {}", versions.iter().cloned().map(full).join(" or "))));
+            }
+            Some((namespaced, _)) => namespaced,
+            None => self.without_definition(&id, name)?,
+        };
+        Ok((id.scoped(namespaced, namespace), version))
+    }
+
+    /// As `group/version` and `group/version/Kind`, which is how charts ask.
+    pub fn api_versions(&self) -> Vec<String> {
+        let mut all: Vec<_> =
+            self.planned.iter().map(|((group, kind), (_, versions))| (group, kind, versions)).collect();
+        if let Cluster::Serves(catalog) = self.cluster {
+            let kinds = catalog.groups.values().flatten();
+            all.extend(kinds.map(|(kind, served)| (&served.group, kind, &served.versions)));
+        }
+        let forms = all.into_iter().flat_map(|(group, kind, versions)| {
+            let roots = versions.iter().map(move |version| format!("{group}/{version}").trim_matches('/').to_owned());
+            roots.flat_map(move |root| [format!("{root}/{kind}"), root])
+        });
+        forms.sorted().dedup().collect()
+    }
+
+    pub fn warnings(&self) -> Vec<Problem> {
+        let warning = |((group, kind), namespaced): (&Name, &bool)| {
+            let scope = if *namespaced { "namespaced" } else { "cluster-wide" };
+            Problem::new(format!("nothing in this manifest defines {kind}.{group}, so it is taken to be {scope}"))
+                .help("its objects wait for an add-on or a controller to define it")
+        };
+        self.guessed.iter().filter(|_| matches!(self.cluster, Cluster::Absent)).map(warning).collect()
+    }
+
+    fn without_definition(&mut self, id: &ObjectId, name: Name) -> Result<bool> {
+        match (self.cluster, is_namespaced(&id.group, &id.kind)) {
+            (Cluster::Serves(catalog), _) if catalog.stale.contains(&id.group) => Err(Error::new(format!(
+                "the server behind {} does not answer, so {} cannot be planned",
+                id.group, id.kind
+            ))
+            .help("`kubectl get apiservices` shows which one it is")),
+            (Cluster::Serves(_), _) => Err(self.unknown(id)),
+            (_, Some(namespaced)) => Ok(namespaced),
+            // A group without a dot cannot be a custom one.
+            _ if is_built_in_group(&id.group) || !id.group.contains('.') => Err(self.unknown(id)),
+            _ => Ok(*self.guessed.entry(name).or_insert(id.namespace.is_some() || !id.kind.starts_with("Cluster"))),
+        }
+    }
+
+    fn unknown(&self, id: &ObjectId) -> Error {
+        let mut known: Vec<(&str, &str)> = self.planned.keys().map(|(group, kind)| (&**group, &**kind)).collect();
+        match self.cluster {
+            Cluster::Serves(catalog) => {
+                known.extend(catalog.groups.values().flatten().map(|(kind, served)| (&*served.group, &**kind)));
+            }
+            _ => known.extend(BUILT_IN.iter().flat_map(|(group, namespaced, cluster_wide)| {
+                namespaced.split_whitespace().chain(cluster_wide.split_whitespace()).map(|kind| (*group, kind))
+            })),
+        }
+        let called = |group: &str| if group.is_empty() { "the core group".into() } else { format!("`{group}`") };
+        let neighbours = known.iter().filter(|(group, _)| *group == id.group).map(|(_, kind)| *kind);
+        let help = match (known.iter().find(|(_, kind)| *kind == id.kind), suggest::nearest(&id.kind, neighbours)) {
+            (Some((group, kind)), _) => format!("{kind} is in {}: correct `apiVersion`", called(group)),
+            (_, Some(nearest)) => format!("did you mean `{nearest}`?"),
+            _ => "add its CRD in this entry or an earlier one; if an add-on or a controller installs it, apply that first"
+                .to_owned(),
+        };
+        Error::new(format!("there is no kind `{}` in {}", id.kind, called(&id.group))).help(help)
+    }
+}
