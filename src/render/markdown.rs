@@ -31,6 +31,8 @@ pub enum Next {
     Unsaid,
     Comment,
     Merge,
+    Manual,
+    Done,
 }
 
 /// What stands around a plan.

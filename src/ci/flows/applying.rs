@@ -1,0 +1,66 @@
+//! The way from the gate to a report, which every apply in CI takes.
+
+use crate::ci::gate::{Case, Refusal, Verdict, may_apply};
+use crate::ci::job::Job;
+use crate::ci::marker::ReplyMarker;
+use crate::ci::outputs;
+use crate::deploy::{Deployment, Proposal};
+use crate::error::{Error, Result};
+use crate::plan::{Plan, Report};
+use crate::render;
+
+pub enum Ended {
+    /// With the plan made under the lock, if it got that far.
+    Refused(Vec<Refusal>, Option<Proposal>),
+    Ran(Proposal, Report),
+}
+
+/// Asks the gate twice: before the lock, so that most refusals take none, and under it with facts gathered anew, since
+/// the wait may have been long. `begin` runs once the answer is yes. `Err` means that nothing was applied.
+pub async fn attempt(
+    job: &Job<'_>,
+    deployment: &Deployment,
+    gather: impl AsyncFn(Option<&Plan>) -> Result<Case>,
+    begin: impl AsyncFnOnce(&Plan) -> Result<()>,
+) -> Result<Ended> {
+    if let Verdict::Refuse(refusals) = may_apply(&job.interrupt.or(gather(None)).await?) {
+        return Ok(Ended::Refused(refusals, None));
+    }
+    let progress = render::progress();
+    let holder = job.runner.url().unwrap_or_else(|| "a CI job".into());
+    let lock = deployment.lock(&holder, progress.as_ref(), job.interrupt).await?;
+    let under_lock = async {
+        let mut proposal = job.plan(deployment).await?;
+        match may_apply(&job.interrupt.or(gather(Some(proposal.plan()))).await?) {
+            Verdict::Apply => begin(proposal.plan()).await?,
+            Verdict::Refuse(refusals) => return Ok(Ended::Refused(refusals, Some(proposal))),
+            Verdict::Replan => return Err(Error::new("the plan was not put before the gate")),
+        }
+        let report = deployment.execute(&mut proposal, &lock, progress.as_ref(), job.interrupt).await?;
+        Ok(Ended::Ran(proposal, report))
+    };
+    let ended = under_lock.await;
+    lock.release().await;
+    drop(progress);
+    if let Ok(Ended::Ran(proposal, report)) = &ended {
+        outputs::show_report(job.runner, proposal, report);
+    }
+    ended
+}
+
+/// Each apply gets a reply of its own, which nothing replaces.
+pub async fn tell_outcome(job: &Job<'_>, request: u64, to: Option<u64>, plan: &Plan, report: &Report) {
+    let occasion = format!("outcome-{}", uuid::Uuid::new_v4().simple());
+    let marker = ReplyMarker { succeeded: Some(report.succeeded()), ..job.reply_marker(&occasion, to) };
+    let told = job.reply(request, marker, &render::outcome(plan, report, job.runner.url().as_deref())).await;
+    job.best_effort("the apply's outcome is in this log, but not on the request", told);
+}
+
+/// Fails the job as `eks-deploy apply` would fail.
+pub fn conclude(plan: &Plan, report: Report) -> Result<()> {
+    Error::check(report.problems)?;
+    if plan.is_complete() {
+        return Ok(());
+    }
+    Err(Error::new("the plan was incomplete, so only its AWS part was applied").help("the rest is a new plan"))
+}

@@ -1,0 +1,127 @@
+//! The events that plan a branch, not a request's head: a schedule, a manual run, the merge queue, a closing.
+
+use super::applying::{Ended, attempt, conclude};
+use super::nothing;
+use crate::ci::forge::{Stage, State};
+use crate::ci::gate::{Case, Order, Refusal, Replanned};
+use crate::ci::hold::Hold;
+use crate::ci::job::Job;
+use crate::ci::outputs;
+use crate::error::{Error, Result};
+use crate::plan::Plan;
+use crate::render;
+
+pub async fn scheduled(job: &Job<'_>, commit: &str) -> Result<()> {
+    let files = job.load(commit).await?;
+    let deployment = job.open(&files).await?;
+    let proposal = job.plan(&deployment).await?;
+    let plan = proposal.plan();
+    outputs::require_complete(plan)?;
+    if !plan.has_changes() {
+        return Ok(());
+    }
+    let help = match job.held_by(&deployment, None).await.ok().flatten() {
+        Some(url) => format!("{url} has been applied and is not merged yet, which may be the cause"),
+        None => format!("to undo the drift, start a manual run with `plan-id` set to {}", plan.id()),
+    };
+    Err(Error::new(format!("the cluster has drifted from the manifest: {}", render::verdict(plan))).help(help))
+}
+
+pub async fn manual(job: &Job<'_>, branch: Option<String>, commit: &str) -> Result<()> {
+    let files = job.load(commit).await?;
+    let deployment = job.open(&files).await?;
+    let Some(id) = &job.inputs.plan_id else {
+        return outputs::require_complete(job.plan(&deployment).await?.plan());
+    };
+    let gather = async |plan: Option<&Plan>| {
+        Ok(Case {
+            policy: job.inputs.policy,
+            default_branch: job.forge.default_branch().await?,
+            order: Order::Manual { id: id.clone(), branch: branch.clone() },
+            held_by: job.held_by(&deployment, None).await?,
+            replanned: plan.map(|plan| Replanned { digest: plan.digest(), as_posted: false }),
+        })
+    };
+    match attempt(job, &deployment, gather, async |_| Ok(())).await? {
+        Ended::Refused(refusals, _) => Err(Refusal::error(&refusals).about(format!("plan {id} was not applied"))),
+        Ended::Ran(proposal, report) => conclude(proposal.plan(), report),
+    }
+}
+
+/// A required status has to be reported on the queue's commit too, and a pending one would block the whole queue.
+pub async fn queued(job: &Job<'_>, commit: &str, base: &str) -> Result<()> {
+    let checked = async {
+        let files = job.load(commit).await?;
+        if !job.is_touched(&files, &job.differences(base, commit).await?) {
+            outputs::show_untouched(job.runner, files.loaded.manifest.cluster_name())?;
+            return Ok(outputs::UNTOUCHED.to_owned());
+        }
+        let proposal = job.plan(&job.open(&files).await?).await?;
+        let (plan, verdict) = (proposal.plan(), render::verdict(proposal.plan()));
+        outputs::require_complete(plan)?;
+        if job.state_of(plan) == State::Passed {
+            return Ok(verdict);
+        }
+        Err(Error::new(format!("the queued commit is not applied: {verdict}"))
+            .help("update the request, apply its plan, and queue it again"))
+    };
+    match checked.await {
+        Ok(description) => job.set_status(commit, State::Passed, &description).await,
+        Err(error) => {
+            job.best_effort("there is no status", job.set_status(commit, State::Failed, "Not applied").await);
+            Err(error)
+        }
+    }
+}
+
+/// A request that was applied and then given up leaves the cluster ahead of the default branch.
+pub async fn closed(job: &Job<'_>, number: u64) -> Result<()> {
+    let request = job.forge.request(number).await?;
+    if request.state != Stage::Closed || request.fork {
+        return nothing("the request was not closed unmerged, or could never be applied");
+    }
+    let board = job.board(number).await?;
+    if board.plans().next().is_none() && board.replies().next().is_none() {
+        return nothing("the request was never planned");
+    }
+    let tip = job.forge.tip(&job.forge.default_branch().await?).await?;
+    let opened = async {
+        let files = job.load(&tip).await?;
+        Ok((job.open(&files).await?, files))
+    };
+    let opened: Result<_> = opened.await;
+
+    // An apply that was killed left no reply, but it did leave its hold.
+    let hold = match &opened {
+        Ok((deployment, _)) => Hold::read(deployment).await?,
+        Err(_) => None,
+    };
+    let mut outcomes = board.replies().filter(|reply| reply.succeeded.is_some()).filter_map(|reply| reply.subject);
+    if !hold.is_some_and(|hold| hold.is(&job.runner.project(), number)) && !outcomes.any(|of| of.is(&job.subject())) {
+        return nothing("the request was not applied to this manifest");
+    }
+
+    let planned = match &opened {
+        Ok((deployment, _)) => job.plan(deployment).await,
+        Err(error) => Err(error.clone()),
+    };
+    let (title, what) = ("Closed after an apply", "This request was applied, and then closed without a merge.");
+    let text = match &planned {
+        Ok(back) if back.plan().is_complete() && !back.plan().has_changes() => {
+            return nothing("the cluster is as the default branch has it");
+        }
+        Ok(back) => {
+            let text = format!("{what} This plan leads back to the default branch.");
+            job.message_with_plan(title, &text, &[], back.plan(), &tip)
+        }
+        Err(error) => {
+            let text = format!(
+                "{what} Its changes are still live, and the default branch cannot be planned. If the manifest is new \
+                 in this request, `eks-deploy destroy` on its branch removes what it made."
+            );
+            job.message(title, &text, error.problems())
+        }
+    };
+    job.reply(number, job.reply_marker("closed", None), &text).await?;
+    outputs::require_complete(planned?.plan())
+}

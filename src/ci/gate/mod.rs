@@ -1,0 +1,168 @@
+//! Decides whether a plan may be applied. No I/O here: the flows gather the facts, and a fact that cannot be had
+//! ends the job before anything is decided.
+
+mod refusal;
+#[cfg(test)]
+mod tests;
+
+pub use self::refusal::Refusal;
+use super::forge::{Opinion, Request, Review, Stage};
+use super::marker::PlanMarker;
+use crate::plan::ID_LENGTH;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ApplyOn {
+    Comment,
+    Merge,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Policy {
+    pub approvals: usize,
+    pub apply_on: ApplyOn,
+}
+
+#[derive(Clone, Debug)]
+pub struct Case {
+    pub policy: Policy,
+    pub default_branch: String,
+    pub order: Order,
+    /// The address of another request that holds the manifest and has not ended.
+    pub held_by: Option<String>,
+    /// `None` until there is a plan that was made under the lock.
+    pub replanned: Option<Replanned>,
+}
+
+/// What asks for the apply.
+#[derive(Clone, Debug)]
+pub enum Order {
+    Comment {
+        by_writer: bool,
+        id: String,
+        request: Request,
+        posted: Option<Posted>,
+        /// Those of writers only.
+        reviews: Vec<Review>,
+        /// The manifest's files that the base has changed since the request branched.
+        base_changes: Vec<String>,
+    },
+    Merge {
+        /// `None` for a commit that was pushed directly.
+        request: Option<Request>,
+        posted: Option<Posted>,
+    },
+    Manual {
+        id: String,
+        branch: Option<String>,
+    },
+}
+
+/// This manifest's plan comment.
+#[derive(Clone, Debug)]
+pub struct Posted {
+    pub marker: PlanMarker,
+    /// By someone other than us.
+    pub edited: bool,
+    /// It was planned with the inline manifest and variables that this job has.
+    pub same_inputs: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Replanned {
+    pub digest: String,
+    /// The plan comment reads as this plan renders.
+    pub as_posted: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Refuse(Vec<Refusal>),
+    /// Nothing speaks against it so far: take the lock, plan again, and ask again.
+    Replan,
+    Apply,
+}
+
+pub fn may_apply(case: &Case) -> Verdict {
+    let mut refusals = Vec::new();
+    let replanned = case.replanned.as_ref();
+    match &case.order {
+        Order::Comment { by_writer, id, request, posted, reviews, base_changes } => {
+            if let Some(refusal) = may_command(*by_writer, request) {
+                return Verdict::Refuse(vec![refusal]);
+            }
+            if case.policy.apply_on == ApplyOn::Merge {
+                return Verdict::Refuse(vec![Refusal::AppliesOnMerge]);
+            }
+            refusals.extend(request.draft.then_some(Refusal::Draft));
+            refusals.extend(off_default(Some(&request.base_branch), &case.default_branch));
+            refusals.extend((!base_changes.is_empty()).then(|| Refusal::BaseChanged(base_changes.clone())));
+            refusals.extend(unapproved(request, reviews, case.policy.approvals));
+            refusals.extend(match posted {
+                Some(posted) if posted.edited || posted.marker.has_id(id) => unlike_posted(request, posted, replanned),
+                _ => Some(Refusal::UnknownPlan(id.clone())),
+            });
+        }
+        Order::Merge { request: Some(request), posted: Some(posted) } if request.state == Stage::Merged => {
+            refusals.extend((case.policy.apply_on != ApplyOn::Merge).then_some(Refusal::AppliesOnComment));
+            refusals.extend(off_default(Some(&request.base_branch), &case.default_branch));
+            refusals.extend(unlike_posted(request, posted, replanned));
+        }
+        Order::Merge { .. } => refusals.push(Refusal::NotReviewed),
+        Order::Manual { id, branch } => {
+            refusals.extend(off_default(branch.as_ref(), &case.default_branch));
+            let differs = replanned.is_some_and(|plan| plan.digest.get(..ID_LENGTH) != Some(id));
+            refusals.extend(differs.then_some(Refusal::PlanChanged));
+        }
+    }
+    refusals.extend(case.held_by.clone().map(Refusal::Held));
+    match (refusals.is_empty(), replanned) {
+        (false, _) => Verdict::Refuse(refusals),
+        (true, None) => Verdict::Replan,
+        (true, Some(_)) => Verdict::Apply,
+    }
+}
+
+/// What every command but `help` needs. It is asked before the request's files are read or a role is assumed.
+pub fn may_command(by_writer: bool, request: &Request) -> Option<Refusal> {
+    match request.state {
+        _ if !by_writer => Some(Refusal::NotWriter),
+        _ if request.fork => Some(Refusal::Fork),
+        Stage::Open => None,
+        Stage::Closed => Some(Refusal::Closed),
+        Stage::Merged => Some(Refusal::Merged),
+    }
+}
+
+fn off_default(branch: Option<&String>, default: &str) -> Option<Refusal> {
+    branch.is_none_or(|branch| branch != default).then(|| Refusal::NotDefaultBranch(default.to_owned()))
+}
+
+fn unapproved(request: &Request, reviews: &[Review], needed: usize) -> Vec<Refusal> {
+    let is_own = |review: &&Review| request.author.as_ref().is_some_and(|author| author.id == review.by.id);
+    let (own, others): (Vec<_>, Vec<_>) = reviews.iter().partition(is_own);
+    let who = |opinion| -> Vec<_> {
+        others.iter().filter(|review| review.opinion == opinion).map(|review| review.by.login.clone()).collect()
+    };
+    let (given, objectors) = (who(Opinion::ApprovesHead).len(), who(Opinion::WantsChanges));
+    let by_author = own.iter().any(|review| review.opinion != Opinion::WantsChanges);
+    let lacking = Refusal::Approvals { needed, given, earlier: who(Opinion::ApprovedEarlier), by_author };
+    let objection = (!objectors.is_empty()).then_some(Refusal::ChangesRequested(objectors));
+    (given < needed).then_some(lacking).into_iter().chain(objection).collect()
+}
+
+fn unlike_posted(request: &Request, posted: &Posted, replanned: Option<&Replanned>) -> Option<Refusal> {
+    let marker = &posted.marker;
+    match (&marker.digest, replanned) {
+        _ if posted.edited => Some(Refusal::Edited),
+        _ if marker.commit != request.head => Some(Refusal::OlderCommit),
+        _ if marker.done => Some(Refusal::AlreadyApplied),
+        (None, _) => Some(Refusal::NotReviewed),
+        (Some(digest), Some(plan)) if *digest != plan.digest => {
+            let from_workflow = !posted.same_inputs && request.state == Stage::Open;
+            Some(if from_workflow { Refusal::OtherInputs } else { Refusal::PlanChanged })
+        }
+        // Any workflow can write as the bot, and so put a harmless text above the digest of a harmful plan.
+        (_, Some(plan)) if !plan.as_posted => Some(Refusal::Edited),
+        _ => None,
+    }
+}

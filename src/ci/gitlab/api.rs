@@ -1,0 +1,320 @@
+//! GitLab's REST API, and its GraphQL API for the one thing that REST does not tell: who edited a note.
+
+use async_trait::async_trait;
+use http::{HeaderValue, Method};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::approvals::{self, Account, Approval};
+use crate::ci::forge::{
+    Api, Comment, Dialect, Entry, Forge, MOST_FILES, Opinion, Reply, Request, Review, Stage, State, Status, User,
+    segment,
+};
+use crate::engine::Interrupt;
+use crate::error::{Doing, Error, Result, causes};
+use crate::net::{self, variable};
+
+const DEVELOPER: u32 = 30;
+const NOTES: &str = "query($path: ID!, $iid: String!, $after: String) {
+  currentUser { id }
+  project(fullPath: $path) { mergeRequest(iid: $iid) { notes(first: 100, after: $after) {
+    nodes { id body system author { id username bot } lastEditedBy { id } }
+    pageInfo { hasNextPage endCursor }
+  } } }
+}";
+
+pub struct GitLab {
+    api: Api,
+    base: String,
+    url: String,
+    path: String,
+}
+
+struct Client {
+    http: reqwest::Client,
+    origin: url::Origin,
+    authorization: HeaderValue,
+}
+
+#[async_trait(?Send)]
+impl Dialect for Client {
+    fn name(&self) -> &'static str {
+        "GitLab"
+    }
+
+    async fn send(&self, request: http::Request<String>) -> Result<reqwest::Response> {
+        let mut request = reqwest::Request::try_from(request).cannot("build the request")?;
+        if request.url().origin() == self.origin {
+            request.headers_mut().insert(http::header::AUTHORIZATION, self.authorization.clone());
+        }
+        self.http.execute(request).await.map_err(|error| Error::new(causes(&error.without_url())))
+    }
+
+    fn permissions_help(&self) -> &'static str {
+        "EKS_DEPLOY_GITLAB_TOKEN needs the `api` scope and the Developer role in this project, and must not have expired"
+    }
+}
+
+impl GitLab {
+    pub fn new(base: &str, id: &str, path: String, token: &str, interrupt: &Interrupt) -> Result<Self> {
+        let graphql = variable("CI_API_GRAPHQL_URL");
+        let graphql = graphql.unwrap_or_else(|| format!("{}/graphql", base.trim_end_matches("/v4")));
+        let origin = url::Url::parse(base).cannot("use CI_API_V4_URL")?.origin();
+        let mut authorization = HeaderValue::from_str(&format!("Bearer {token}")).cannot("use the GitLab token")?;
+        authorization.set_sensitive(true);
+        let http = net::http_client()?.redirect(reqwest::redirect::Policy::none()).build();
+        let client = Client { http: http.cannot("start GitLab's client")?, origin, authorization };
+        let url = format!("{base}/projects/{}", segment(id));
+        Ok(Self { api: Api::new(client, graphql, interrupt), base: base.to_owned(), url, path })
+    }
+
+    fn at(&self, path: impl std::fmt::Display) -> String {
+        format!("{}/{path}", self.url)
+    }
+
+    /// `false` if the status cannot go from its present state to this one.
+    async fn try_status(&self, commit: &str, status: &Status, state: &str) -> Result<bool> {
+        let body =
+            json!({"state": state, "name": status.name, "description": status.description, "target_url": status.url});
+        match self.api.write(Method::POST, &self.at(format!("statuses/{commit}")), Some(&body)).await {
+            Err(failure) if failure.is(400) && failure.error.to_string().contains("Cannot transition status") => {
+                Ok(failure.error.to_string().contains(&format!("from :{state}")))
+            }
+            result => Ok(result.map(|()| true)?),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Id {
+    id: String,
+}
+
+#[derive(Deserialize)]
+struct MergeRequest {
+    iid: u64,
+    state: String,
+    draft: bool,
+    author: Option<Account>,
+    sha: Option<String>,
+    source_project_id: Option<u64>,
+    target_project_id: u64,
+    target_branch: String,
+    merge_commit_sha: Option<String>,
+    squash_commit_sha: Option<String>,
+    web_url: String,
+}
+
+impl From<MergeRequest> for Request {
+    fn from(request: MergeRequest) -> Self {
+        let state = match request.state.as_str() {
+            "opened" => Stage::Open,
+            // `locked` lasts while it is being merged.
+            "merged" | "locked" => Stage::Merged,
+            _ => Stage::Closed,
+        };
+        Self {
+            number: request.iid,
+            state,
+            draft: request.draft,
+            fork: request.source_project_id != Some(request.target_project_id),
+            author: request.author.map(User::from),
+            head: request.sha.unwrap_or_default(),
+            base_branch: request.target_branch,
+            url: request.web_url,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Note {
+    id: String,
+    body: String,
+    system: bool,
+    author: Option<Author>,
+    last_edited_by: Option<Id>,
+}
+
+#[derive(Deserialize)]
+struct Author {
+    id: String,
+    username: String,
+    bot: bool,
+}
+
+impl Note {
+    fn into_comment(self, us: Option<&str>) -> Result<Comment> {
+        // Such as gid://gitlab/DiffNote/12.
+        let number =
+            |id: &str| id.rsplit('/').next().unwrap_or_default().parse::<u64>().cannot("read an id of GitLab's");
+        let author = self.author.as_ref().map(|author| author.id.as_str());
+        Ok(Comment {
+            id: number(&self.id)?,
+            by_bot: self.author.as_ref().is_some_and(|author| author.bot),
+            ours: author.is_some() && author == us,
+            edited: self.last_edited_by.is_some_and(|editor| Some(editor.id.as_str()) != author),
+            author: self.author.and_then(|author| Some(User { id: number(&author.id).ok()?, login: author.username })),
+            body: self.body,
+        })
+    }
+}
+
+#[async_trait(?Send)]
+impl Forge for GitLab {
+    fn comment_limit(&self) -> usize {
+        1_000_000
+    }
+
+    async fn default_branch(&self) -> Result<String> {
+        #[derive(Deserialize)]
+        struct Project {
+            default_branch: String,
+        }
+        Ok(self.api.get::<Project>(&self.url).await?.default_branch)
+    }
+
+    async fn tip(&self, branch: &str) -> Result<String> {
+        #[derive(Deserialize)]
+        struct Branch {
+            commit: Id,
+        }
+        Ok(self.api.get::<Branch>(&self.at(format!("repository/branches/{}", segment(branch)))).await?.commit.id)
+    }
+
+    async fn merge_base(&self, base: &str, head: &str) -> Result<String> {
+        let url = self.at(format!("repository/merge_base?refs%5B%5D={base}&refs%5B%5D={head}"));
+        Ok(self.api.get::<Id>(&url).await?.id)
+    }
+
+    async fn tree(&self, commit: &str) -> Result<Vec<Entry>> {
+        #[derive(Deserialize)]
+        struct Item {
+            path: String,
+            mode: String,
+            id: String,
+            #[serde(rename = "type")]
+            kind: String,
+        }
+        let query = format!("ref={commit}&recursive=true&pagination=keyset&");
+        let tree: Vec<Item> = self.api.list(&self.at("repository/tree"), &query).await?;
+        if tree.len() > MOST_FILES {
+            return Err(Error::new(format!("commit {commit} has more than {MOST_FILES} files"))
+                .help("keep the manifest in a smaller repository, or use the `command` input"));
+        }
+        let files = tree.into_iter().filter(|item| item.kind != "tree");
+        Ok(files.map(|Item { path, mode, id, .. }| Entry { path, mode, id }).collect())
+    }
+
+    async fn blob(&self, id: &str) -> Result<Reply> {
+        self.api.download(&self.at(format!("repository/blobs/{id}/raw")), None).await
+    }
+
+    async fn archive(&self, commit: &str) -> Result<Reply> {
+        self.api
+            .download(&self.at(format!("repository/archive.tar.gz?sha={commit}&include_lfs_blobs=false")), None)
+            .await
+    }
+
+    async fn request(&self, number: u64) -> Result<Request> {
+        Ok(self.api.get::<MergeRequest>(&self.at(format!("merge_requests/{number}"))).await?.into())
+    }
+
+    async fn merged_as(&self, commit: &str) -> Result<Option<Request>> {
+        let url = self.at(format!("repository/commits/{commit}/merge_requests"));
+        let made_it = |request: &MergeRequest| {
+            // A fast-forward leaves no merge commit.
+            let result =
+                request.merge_commit_sha.as_ref().or(request.squash_commit_sha.as_ref()).or(request.sha.as_ref());
+            request.state == "merged" && result.is_some_and(|result| result == commit)
+        };
+        Ok(self.api.list(&url, "").await?.into_iter().find(made_it).map(Request::from))
+    }
+
+    async fn can_write(&self, user: &User) -> Result<bool> {
+        #[derive(Deserialize)]
+        struct Member {
+            access_level: u32,
+            state: String,
+        }
+        match self.api.get::<Member>(&self.at(format!("members/all/{}", user.id))).await {
+            Err(failure) if failure.is(404) => Ok(false),
+            member => Ok(member.map(|member| member.access_level >= DEVELOPER && member.state == "active")?),
+        }
+    }
+
+    async fn reviews(&self, request: &Request) -> Result<Vec<Review>> {
+        // `approved` and `approvals_left` say nothing: without a rule, a request that nobody saw is approved.
+        #[derive(Deserialize)]
+        struct Approvals {
+            approved_by: Vec<Approval>,
+        }
+        #[derive(Deserialize)]
+        struct Reviewer {
+            user: Account,
+            state: String,
+        }
+        let at = |part| self.at(format!("merge_requests/{}/{part}", request.number));
+        let us: Account = self.api.get(&format!("{}/user", self.base)).await?;
+        let Approvals { approved_by } = self.api.get(&at("approvals")).await?;
+        let reviewers: Vec<Reviewer> = self.api.list(&at("reviewers"), "").await?;
+        let notes = self.api.list(&at("notes"), "sort=asc&").await?;
+        // Read last, so that a push in the meantime can only void approvals.
+        let head_since = approvals::head_since(self.api.list(&at("versions"), "").await?, &request.head);
+
+        // Any developer can get at the job's token, and approve with it.
+        let approving = approved_by.into_iter().filter(|approval| approval.user.id != us.id).map(|approval| Review {
+            opinion: approvals::opinion(&approval, &notes, head_since),
+            by: approval.user.into(),
+        });
+        let objecting = reviewers.into_iter().filter(|reviewer| reviewer.state == "requested_changes");
+        let objecting = objecting.map(|reviewer| Review { by: reviewer.user.into(), opinion: Opinion::WantsChanges });
+        Ok(approving.chain(objecting).collect())
+    }
+
+    async fn comments(&self, request: u64) -> Result<Vec<Comment>> {
+        let variables = json!({"path": self.path, "iid": request.to_string()});
+        let (notes, data) = self.api.connection::<Note>(NOTES, variables, "/project/mergeRequest/notes").await?;
+        let us = data["currentUser"]["id"].as_str();
+        let comments = notes.into_iter().filter(|note| !note.system).map(|note| note.into_comment(us));
+        let mut comments = comments.collect::<Result<Vec<_>>>()?;
+        comments.sort_by_key(|comment| comment.id);
+        Ok(comments)
+    }
+
+    async fn create_comment(&self, request: u64, body: &str) -> Result<bool> {
+        self.api.create(&self.at(format!("merge_requests/{request}/notes")), &json!({"body": body})).await
+    }
+
+    async fn edit_comment(&self, request: u64, comment: u64, body: &str) -> Result<()> {
+        let url = self.at(format!("merge_requests/{request}/notes/{comment}"));
+        Ok(self.api.write(Method::PUT, &url, Some(&json!({"body": body}))).await?)
+    }
+
+    async fn delete_comment(&self, request: u64, comment: u64) -> Result<()> {
+        self.api.delete(&self.at(format!("merge_requests/{request}/notes/{comment}"))).await
+    }
+
+    async fn acknowledge(&self, request: u64, comment: u64) -> Result<()> {
+        let url = self.at(format!("merge_requests/{request}/notes/{comment}/award_emoji"));
+        match self.api.create(&url, &json!({"name": "eyes"})).await {
+            Err(error) if error.to_string().contains("already been taken") => Ok(()),
+            result => result.map(drop),
+        }
+    }
+
+    async fn set_status(&self, commit: &str, status: &Status) -> Result<()> {
+        let state = match status.state {
+            State::Passed => "success",
+            State::Waiting => "pending",
+            State::Running => "running",
+            State::Failed => "failed",
+        };
+        if self.try_status(commit, status, state).await? {
+            return Ok(());
+        }
+        // A status is a job, which cannot go back from running to pending. It has to end, and start anew.
+        self.try_status(commit, status, "canceled").await?;
+        self.try_status(commit, status, state).await.map(drop)
+    }
+}

@@ -1,0 +1,141 @@
+//! The hidden first line of each of our comments, by which later jobs know what it is.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::forge::State;
+use crate::plan::{ID_LENGTH, Target, digest_of};
+
+const OPEN: &str = "<!-- eks-deploy v1 ";
+const CLOSE: &str = " -->";
+
+/// What a comment is about: one manifest on one cluster. A job learns its parts in this order, and may fail before.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Subject {
+    /// See `Inputs::source`.
+    pub source: String,
+    pub name: Option<String>,
+    /// Account, region and cluster.
+    pub target: Option<(String, String, String)>,
+}
+
+impl Subject {
+    pub fn aim(&mut self, Target { account, region, cluster }: Target) {
+        self.target = Some((account, region, cluster));
+    }
+
+    /// The same job is still about the same thing after a push that renames its manifest or its cluster.
+    pub fn is(&self, other: &Self) -> bool {
+        match (&self.target, &other.target) {
+            (Some(ours), Some(theirs)) if ours == theirs && self.name == other.name => true,
+            (Some((account, region, _)), Some(theirs)) if (account, region) != (&theirs.0, &theirs.1) => false,
+            _ => self.source == other.source,
+        }
+    }
+
+    pub fn key(&self) -> String {
+        digest_of(self).chars().take(ID_LENGTH).collect()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Marker {
+    Plan(PlanMarker),
+    Reply(ReplyMarker),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PlanMarker {
+    pub subject: Subject,
+    pub commit: String,
+    /// See `Inputs::digest`.
+    pub inputs: String,
+    /// The plan's whole digest. `None` if planning failed.
+    pub digest: Option<String>,
+    /// What the commit's status is for this subject's sake.
+    pub state: State,
+    pub done: bool,
+    pub run: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ReplyMarker {
+    /// A reply replaces an earlier one with the same key.
+    pub key: String,
+    /// The comment that it answers.
+    pub to: Option<u64>,
+    /// `None` for what any job of a matrix would answer.
+    pub subject: Option<Subject>,
+    /// For the outcome of an apply: whether it succeeded.
+    pub succeeded: Option<bool>,
+}
+
+impl PlanMarker {
+    pub fn has_id(&self, id: &str) -> bool {
+        self.digest.as_ref().is_some_and(|digest| digest.get(..ID_LENGTH) == Some(id))
+    }
+}
+
+impl Marker {
+    /// The marker of a comment, and the text after it.
+    pub fn split(comment: &str) -> Option<(Self, &str)> {
+        let (line, text) = comment.split_once('\n')?;
+        // Anything that could end the HTML comment early would show, above the plan.
+        let json = line.trim_end().strip_prefix(OPEN)?.strip_suffix(CLOSE).filter(|json| !json.contains('>'))?;
+        let (_, marker): (String, Self) = serde_json::from_str(json).ok()?;
+        Some((marker, text))
+    }
+
+    /// No two results are the same, so a write can be recognised, and an edit always makes us the last editor.
+    pub fn above(&self, text: &str) -> String {
+        let nonce: String = uuid::Uuid::new_v4().to_string().chars().take(8).collect();
+        format!("{OPEN}{}{CLOSE}\n{text}", json!((nonce, self)).to_string().replace('>', "\\u003e"))
+    }
+
+    pub fn replaces(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Plan(ours), Self::Plan(theirs)) => ours.subject.is(&theirs.subject),
+            (Self::Reply(ours), Self::Reply(theirs)) => ours.key == theirs.key,
+            _ => false,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn subject(source: &str, name: &str, target: Option<(&str, &str)>) -> Subject {
+        let target = target.map(|(account, cluster)| (account.into(), "eu-west-1".into(), cluster.into()));
+        Subject { source: source.into(), name: Some(name.into()), target }
+    }
+
+    #[test]
+    fn a_comment_belongs_to_one_manifest_and_target() {
+        let ours = subject("a", "web", Some(("1", "prod")));
+        for (case, other, same) in [
+            ("other inputs, same target", subject("b", "web", Some(("1", "prod"))), true),
+            ("a push renamed the cluster", subject("a", "web", Some(("1", "live"))), true),
+            ("the same job failed early", subject("a", "web", None), true),
+            ("another job failed early", subject("b", "web", None), false),
+            ("another cluster", subject("b", "web", Some(("1", "staging"))), false),
+            ("another account, by the role alone", subject("a", "web", Some(("2", "prod"))), false),
+            ("another manifest on the cluster", subject("b", "api", Some(("1", "prod"))), false),
+        ] {
+            assert_eq!((ours.is(&other), other.is(&ours)), (same, same), "{case}");
+        }
+    }
+
+    #[test]
+    fn the_stored_form_stays_readable() {
+        let stored = r#"<!-- eks-deploy v1 ["0a1b2c3d",{"plan":{"subject":{"source":"a","name":"web","target":["1","eu-west-1","prod"]},"commit":"c0","inputs":"i","digest":"3f9a1c07be42ff","state":"waiting","done":false,"run":7}}] -->"#;
+        let comment = format!("{stored}\ntext");
+        let Some((Marker::Plan(plan), "text")) = Marker::split(&comment) else { panic!("not read") };
+        assert!(plan.has_id("3f9a1c07be42") && plan.subject == subject("a", "web", Some(("1", "prod"))));
+        assert_eq!(Marker::split(&comment.replace("0a1b2c3d", "--> shown <!--")), None);
+
+        let odd = Marker::Plan(PlanMarker { commit: "--> <b>".into(), ..plan });
+        assert_eq!(Marker::split(&odd.above("text")), Some((odd, "text")));
+    }
+}
