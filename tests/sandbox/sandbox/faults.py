@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Literal
 
 from sandbox.control import CommandError
@@ -79,16 +80,16 @@ class Faults:
         return left > 0
 
     @contextlib.contextmanager
-    def counting(self, write: bool) -> Iterator[Callable[[], None]]:
+    def counting(self, write: bool, abandoned: Callable[[], bool]) -> Iterator[Callable[[], None]]:
         """Yields a function to call once a write has taken effect.
 
         While a kill is due, writes go one at a time, so that exactly N of them take effect.
         """
-        if not (write and self.settings.after_writes):
+        if not (write and self.settings.kill):
             yield lambda: None
             return
         with self._counting:
-            if self.settings.kill and not self.settings.after_writes:
+            if not self.settings.after_writes and abandoned():
                 raise Killed
             yield self._count
 
@@ -97,4 +98,16 @@ class Faults:
         if settings.after_writes == 1:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(settings.kill, signal.SIGKILL)
+            _wait_for_exit(settings.kill)
         settings.after_writes = max(settings.after_writes - 1, 0)
+
+
+def _wait_for_exit(pid: int) -> None:
+    """Its connections are closed once its last thread is a zombie."""
+    deadline, process = time.monotonic() + 10, Path(f"/proc/{pid}")
+    with contextlib.suppress(OSError):
+        while time.monotonic() < deadline:
+            status = (process / "status").read_text()
+            if "State:\tZ" in status and "Threads:\t1\n" in status:
+                return
+            time.sleep(0.005)

@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import importlib
 import io
 import json
 import os
@@ -17,13 +16,12 @@ import traceback
 from pathlib import Path
 from typing import NoReturn
 
+from sandbox.aws import server as aws
 from sandbox.control import CommandError
+from sandbox.forge import server as forge
 from sandbox.processes import Processes
 from sandbox.web import background
 from sandbox.world import World
-
-# Modules with a `start(world)`.
-SERVICES = ("sandbox.aws.server", "sandbox.forge.server")
 
 # The caller's settings that would point the product at a real account, cluster, proxy or CI job.
 AMBIENT = re.compile(
@@ -43,9 +41,8 @@ def main(argv: list[str]) -> NoReturn:
     world = World(directory, Path(tools), Processes(directory), dict(os.environ))
     try:
         furnish(world, Path(binary).absolute())
-        for service in SERVICES:
-            if Path(__file__).parent.parent.joinpath(service.replace(".", "/") + ".py").exists():
-                importlib.import_module(service).start(world)
+        for service in (aws, forge):
+            service.start(world)
         status = run(world, command)
     except Exception:
         traceback.print_exc()

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import select
 import socket
 import threading
 import traceback
@@ -19,6 +20,14 @@ class Request:
     target: str  # path and query, as sent
     headers: dict[str, str]  # names in lower case
     body: bytes
+    connection: socket.socket | None = None
+
+    def abandoned(self) -> bool:
+        """Whether the sender has hung up."""
+        poller = select.poll()
+        if self.connection:
+            poller.register(self.connection, select.POLLRDHUP)
+        return bool(poller.poll(0))
 
     @property
     def path(self) -> str:
@@ -95,10 +104,10 @@ def _read(reader: BufferedIOBase, connection: socket.socket) -> Request | None:
         while size := int(reader.readline().split(b";")[0], 16):
             body += reader.read(size + 2)[:-2]
         reader.readline()
-        return Request(method, target, headers, body)
+        return Request(method, target, headers, body, connection)
     length = int(headers.get("content-length", 0))
     body = reader.read(length)
-    return Request(method, target, headers, body) if len(body) == length else None
+    return Request(method, target, headers, body, connection) if len(body) == length else None
 
 
 def _write(connection: socket.socket, request: Request, response: Response) -> None:

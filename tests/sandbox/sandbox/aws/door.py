@@ -52,7 +52,7 @@ class Door:
             return self._execute(call, operation, protocol, signature, write)
 
         faults.delay()
-        with faults.counting(write) as took_effect:
+        with faults.counting(write, request.abandoned) as took_effect:
             if faults.throttles():
                 response = common("throttled", protocol, "Rate exceeded").response(protocol)
             else:

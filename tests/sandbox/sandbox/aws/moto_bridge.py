@@ -28,10 +28,11 @@ def prepare() -> None:
     load = utils.load_resource
     # EC2 would read every region's offerings; `load_offerings` reads those that are asked for.
     utils.load_resource = lambda path: [] if "instance_type_offerings" in path else load(path)
-    from moto.ec2.models import instances
+    from moto.ec2.models import instances, nat_gateways
 
     utils.load_resource = load
     instances.events_send_notification = lambda **_: None
+    nat_gateways.random_private_ip = lambda: None  # then it gets one from its subnet, not from 10.0.0.0/8
 
 
 def load_offerings(region: str) -> None:

@@ -86,6 +86,7 @@ def networks(ec2: Any) -> Any:
 def _vpc(ec2: Any, cidr: str, is_default: bool) -> Any:
     vpc = ec2.create_vpc(cidr, is_default=is_default)
     vpc.enable_dns_hostnames = True
+    ec2.associate_dhcp_options(ec2.create_dhcp_options(domain_name_servers=["AmazonProvidedDNS"]), vpc)
     return vpc
 
 

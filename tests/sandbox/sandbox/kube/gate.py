@@ -73,7 +73,7 @@ class Gate:
 
     def _serve(self, connection: socket.socket) -> None:
         faults = self._world.faults
-        with connection, contextlib.suppress(OSError):
+        with connection, contextlib.suppress(OSError, http.client.HTTPException):
             if faults.settings.endpoint == "tls":
                 Authority().serve(self._directory / f"{uuid.uuid4()}.pem").wrap_socket(connection, True).close()
             elif faults.touch_requests:
@@ -107,7 +107,7 @@ class Gate:
     def _disturb(self, upstream: http.client.HTTPSConnection, request: Request) -> Response:
         faults, write = self._world.faults, is_write(request.method.lower(), request.target)
         faults.delay()
-        with faults.counting(write) as took_effect:
+        with faults.counting(write, request.abandoned) as took_effect:
             if faults.throttles():
                 return self._refuse(
                     request, write, 429, "TooManyRequests", "Too many requests, please try again later."
