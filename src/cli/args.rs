@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use super::{apply, destroy, kubeconfig, plan, token};
+use super::{apply, destroy, init, kubeconfig, plan, policy, token};
 use crate::deploy::{Deployment, Overrides};
 use crate::error::Result;
 use crate::manifest::{self, Origin};
@@ -38,6 +38,10 @@ pub enum Command {
     Destroy(destroy::Args),
     /// Do what the CI event calls for; the container's entry point
     Ci,
+    /// Write a first manifest, its CI workflow, and a CloudFormation template with its roles
+    Init(init::Args),
+    /// Print the IAM policy that planning or applying the manifest needs
+    Policy(policy::Args),
     /// Print a kubeconfig for the cluster
     Kubeconfig(kubeconfig::Args),
     /// Print a token for the cluster, as a kubeconfig's `exec` expects it

@@ -4,8 +4,10 @@ mod apply;
 mod args;
 mod ci;
 mod destroy;
+mod init;
 mod kubeconfig;
 mod plan;
+mod policy;
 mod process;
 mod token;
 mod tooling;
@@ -64,6 +66,8 @@ async fn run(command: Command, common: &Common, interrupt: &Interrupt) -> Result
         Command::Apply(args) => apply::run(common, &args, interrupt).await,
         Command::Destroy(args) => destroy::run(common, &args, interrupt).await,
         Command::Ci => ci::run(common, interrupt).await,
+        Command::Init(args) => interrupt.or(init::run(common, &args)).await,
+        Command::Policy(args) => policy::run(common, &args),
         Command::Kubeconfig(args) => interrupt.or(kubeconfig::run(common, &args)).await,
         Command::Token(args) => interrupt.or(token::run(common, &args)).await,
         Command::Unlock => interrupt.or(tooling::unlock(common)).await,

@@ -4,6 +4,7 @@ mod apply;
 mod gateway;
 mod kinds;
 mod proposal;
+pub mod setup;
 
 use std::collections::BTreeMap;
 use std::rc::Rc;

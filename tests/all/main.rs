@@ -7,5 +7,6 @@ mod identity;
 mod layers;
 mod manifest;
 mod packaging;
+mod setup;
 mod support;
 mod workloads;

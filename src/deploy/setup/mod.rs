@@ -1,0 +1,1 @@
+//! What comes before the first plan: the files that `init` writes, and the IAM policies of the two roles.

@@ -1,0 +1,1 @@
+//! `init`, `policy`, and installing the crate.
