@@ -1,6 +1,7 @@
 //! Clients for AWS, the credentials behind them, and what we keep in SSM.
 
 pub mod cluster;
+pub mod compute;
 mod credentials;
 pub mod ec2;
 mod fault;

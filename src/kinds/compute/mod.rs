@@ -1,11 +1,51 @@
-//! The kinds of compute.
+//! The kinds of compute. Those whose live state was read while resolving observe it from the context.
+
+mod addon;
+mod drain;
+mod fargate;
+mod fleet;
+mod instance_profile;
+mod launch_template;
+mod node_group;
+mod nodes;
+mod placement_group;
+mod scaling_group;
+mod shown;
 
 use std::rc::Rc;
+use std::time::Duration;
 
+use self::fleet::Fleet;
 use super::Scope;
 use crate::engine::AnyKind;
+use crate::error::{Error, Problem};
+
+/// How long AWS may take to create or delete something. It gives up by itself well before.
+const SETTLE_LIMIT: Duration = Duration::from_secs(60 * 60);
 
 /// Foundations first.
-pub fn all(_scope: &Rc<Scope>) -> Vec<Box<dyn AnyKind>> {
-    vec![]
+pub fn all(scope: &Rc<Scope>) -> Vec<Box<dyn AnyKind>> {
+    let fleet = Rc::new(Fleet::new(scope.clone()));
+    vec![
+        Box::new(instance_profile::InstanceProfiles(scope.clone())),
+        Box::new(placement_group::PlacementGroups(scope.clone())),
+        Box::new(launch_template::LaunchTemplates(scope.clone())),
+        Box::new(node_group::NodeGroups { scope: scope.clone(), fleet: fleet.clone() }),
+        Box::new(scaling_group::ScalingGroups { scope: scope.clone(), fleet: fleet.clone() }),
+        Box::new(fargate::Profiles { scope: scope.clone(), fleet }),
+        Box::new(addon::Addons { scope: scope.clone(), unawaited: Default::default() }),
+    ]
+}
+
+/// A status of EKS's, with the health issues that explain it.
+fn health(status: &str, issues: &[String]) -> String {
+    if issues.is_empty() { status.to_owned() } else { format!("{status}: {}", issues.join("; ")) }
+}
+
+fn failure(status: &str, issues: &[String]) -> Error {
+    Error::new(format!("EKS reports it as {}", health(status, issues))).help("mend the cause and apply again")
+}
+
+fn degraded(address: &str, status: &str, issues: &[String]) -> Option<Problem> {
+    (status == "DEGRADED").then(|| Problem::new(format!("{address}: EKS reports it as {}", health(status, issues))))
 }

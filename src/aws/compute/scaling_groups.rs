@@ -1,0 +1,72 @@
+//! Reads Auto Scaling groups.
+
+use aws_sdk_autoscaling::types::{self as asg, AutoScalingGroup, Filter, LaunchTemplateSpecification};
+use itertools::Itertools;
+
+use super::text;
+use crate::aws::{Aws, Sent};
+use crate::error::Result;
+use crate::model::compute::group::{Bounds, TemplateRef};
+use crate::model::compute::self_managed::{Instance, Launching, LiveScalingGroup};
+use crate::model::{Claim, Owner, tags};
+
+const DESCRIBE: &str = "autoscaling:DescribeAutoScalingGroups";
+
+impl Aws {
+    pub async fn scaling_groups(&self, owner: &Owner) -> Result<Vec<LiveScalingGroup>> {
+        let ours = Filter::builder().name(format!("tag:{}", tags::OWNER)).values(owner.to_string()).build();
+        let groups = self.autoscaling().describe_auto_scaling_groups().filters(ours).into_paginator().items().send();
+        let groups = groups.try_collect().await.during(DESCRIBE)?;
+        let ours = groups.iter().map(read).filter(|group| owner.claim(&group.tags) == Claim::Ours);
+        Ok(ours.sorted_by(|a, b| a.name.cmp(&b.name)).collect())
+    }
+
+    pub async fn scaling_group(&self, name: &str) -> Result<Option<LiveScalingGroup>> {
+        let request = self.autoscaling().describe_auto_scaling_groups().auto_scaling_group_names(name);
+        Ok(request.send().await.during(DESCRIBE)?.auto_scaling_groups().first().map(read))
+    }
+}
+
+fn read(group: &AutoScalingGroup) -> LiveScalingGroup {
+    let policy = group.mixed_instances_policy();
+    let mixed = policy.and_then(|policy| policy.launch_template());
+    let on_demand = policy.and_then(|it| it.instances_distribution()?.on_demand_percentage_above_base_capacity);
+    let subnets = group.vpc_zone_identifier().unwrap_or_default().split(',').map(str::trim);
+    let staying =
+        |instance: &Instance| !instance.state.starts_with("Terminat") && !instance.state.starts_with("Detach");
+    LiveScalingGroup {
+        name: text(group.auto_scaling_group_name()),
+        arn: text(group.auto_scaling_group_arn()),
+        deleting: group.status().is_some_and(|status| !status.is_empty()),
+        launching: Launching {
+            template: mixed
+                .and_then(|it| it.launch_template_specification())
+                .or(group.launch_template())
+                .map(reference),
+            overrides: mixed.iter().flat_map(|it| it.overrides()).filter_map(|it| it.instance_type.clone()).collect(),
+            spot: on_demand.is_some_and(|percent| percent < 100),
+            subnets: subnets.filter(|id| !id.is_empty()).map(str::to_owned).collect(),
+        },
+        bounds: Bounds { min: group.min_size.unwrap_or_default(), max: group.max_size.unwrap_or_default() },
+        size: group.desired_capacity.unwrap_or_default(),
+        instances: group.instances().iter().map(read_instance).filter(staying).collect(),
+        tags: group.tags().iter().map(|tag| (text(tag.key()), text(tag.value()))).collect(),
+    }
+}
+
+fn read_instance(instance: &asg::Instance) -> Instance {
+    Instance {
+        id: text(instance.instance_id()),
+        state: text(instance.lifecycle_state().map(|state| state.as_str())),
+        template: instance.launch_template().map(reference),
+        instance_type: instance.instance_type.clone(),
+        zone: text(instance.availability_zone()),
+    }
+}
+
+fn reference(template: &LaunchTemplateSpecification) -> TemplateRef {
+    TemplateRef {
+        id: text(template.launch_template_id()),
+        version: template.version().unwrap_or("$Default").to_owned(),
+    }
+}

@@ -1,0 +1,178 @@
+//! Expands `addons`, and places each before or after the nodes.
+
+use serde_json::Value;
+
+use super::{capacity, node_addons, succession};
+use crate::error::{Error, Problem, Result};
+use crate::expand::identity::{PodRole, PodRoleRequest};
+use crate::expand::{Expansion, milestones};
+use crate::manifest::{Addon, AddonSettings, Object, Pairs, TaintEffect, Via, WindowsMode};
+use crate::model::compute::addon::{self, AddonRole, AddonSpec};
+use crate::model::compute::fargate::Profile;
+use crate::model::compute::{AddonFacts, GroupFacts, values};
+use crate::model::{Claim, Resource, Spec};
+use crate::plan::Key;
+
+const DNS_LABELS: [(&str, &str); 2] = [("k8s-app", "kube-dns"), ("eks.amazonaws.com/component", "coredns")];
+
+pub fn expand(expansion: &mut Expansion, profiles: &[Profile]) -> Result<()> {
+    let addons = &expansion.context.compute.addons;
+    Error::collect(addons.iter().map(|(name, facts)| expand_one(expansion, name, facts, profiles))).map(drop)
+}
+
+fn expand_one(expansion: &mut Expansion, name: &str, facts: &AddonFacts, profiles: &[Profile]) -> Result<()> {
+    let (manifest, address) = (expansion.manifest, format!("addons/{name}"));
+    let plain = AddonSettings::default();
+    let named = manifest.addons.get(name).and_then(Addon::settings);
+    let settings = named.unwrap_or(&plain);
+    check_values(expansion, name, facts, &settings.values)?;
+    let (role, mut needs) = role(expansion, name, facts, settings)?;
+    needs.push(expansion.cluster());
+
+    let early = addon::precedes_nodes(name);
+    let hosts = Hosts::of(expansion, name, settings, profiles);
+    let stranded = !early && !hosts.any();
+    if stranded {
+        let warning = Problem::new(format!("{address}: {name} cannot run, as the cluster has no Linux compute for it"))
+            .help("add a Linux node group with a node and no taints, or a Fargate profile for kube-system");
+        expansion.desired.warnings.push(warning.at(expansion.place(&["addons", name])));
+    }
+    let mut values = Object::new();
+    let has_windows = expansion.context.compute.groups.values().any(|facts| facts.group.os.is_windows());
+    let for_windows = name == addon::CNI && has_windows && manifest.windows.mode == WindowsMode::ControlPlane;
+    if for_windows {
+        if settings.values.get("enableWindowsIpam").is_some_and(|value| value != "true") {
+            return Err(Error::new(format!("{address}: Windows pods get no addresses without `enableWindowsIpam`"))
+                .help("remove that value")
+                .at(expansion.place(&["addons", name, "values", "enableWindowsIpam"])));
+        }
+        values.insert("enableWindowsIpam".into(), "true".into());
+    }
+    if name == addon::DNS && hosts.fargate && !hosts.nodes && !runs_as_it_is(expansion) {
+        values.insert("computeType".into(), "Fargate".into());
+    }
+    values::merge(&mut values, &settings.values);
+
+    let spec = AddonSpec {
+        version: facts.version.clone(),
+        kubernetes: expansion.site.version,
+        values,
+        role,
+        stranded,
+        implied: named.is_none(),
+        tags: expansion.tags(&address, &Pairs::new()),
+    };
+    let early = early || only_follows_upgrade(expansion, name, &spec);
+    needs.extend((!early).then(capacity));
+    let key =
+        expansion.desired.add(Resource::new(name, address, spec).needs(needs).at(expansion.place(&["addons", name])));
+    expansion.desired.hold(&if early { node_addons() } else { milestones::compute() }, [key.clone()]);
+    if for_windows {
+        expansion.desired.hold(&milestones::windows(), [key]);
+    }
+    Ok(())
+}
+
+/// An upgrade takes add-ons before nodes. One that changes in any other way may need the new nodes first.
+fn only_follows_upgrade(expansion: &Expansion, name: &str, spec: &AddonSpec) -> bool {
+    expansion.context.compute.live.addon(name).is_some_and(|live| {
+        live.status == "ACTIVE"
+            && live.chosen_for().is_some_and(|version| version != spec.kubernetes)
+            && live.role == spec.role
+            && values::updated(&live.values, &live.tags, &spec.values) == live.values
+    })
+}
+
+/// CoreDNS is on Fargate already without being told so, as in a cluster that is being adopted.
+fn runs_as_it_is(expansion: &Expansion) -> bool {
+    let live = expansion.context.compute.live.addon(addon::DNS);
+    live.is_some_and(|live| live.status == "ACTIVE" && !live.values.contains_key("computeType"))
+        && succession::ours(expansion).is_empty()
+}
+
+/// Where an add-on's pods can run once the plan is applied.
+struct Hosts {
+    nodes: bool,
+    fargate: bool,
+    /// Compute that is not this manifest's.
+    others: bool,
+}
+
+impl Hosts {
+    fn of(expansion: &Expansion, name: &str, settings: &AddonSettings, profiles: &[Profile]) -> Self {
+        let (lookups, owner) = (&expansion.context.compute, &expansion.site.owner);
+        // Other add-ons have tolerations of their own, which we do not know.
+        let tolerant = name != addon::DNS || settings.values.contains_key("tolerations");
+        let takes_it = |(key, facts): (&String, &GroupFacts)| {
+            let group = &facts.group;
+            let repels = |taint: &crate::manifest::Taint| {
+                taint.effect != TaintEffect::PreferNoSchedule && taint.key != "CriticalAddonsOnly"
+            };
+            let live_size = succession::predecessors(expansion, key).iter().map(|it| it.size).max();
+            let has_nodes = group.size.min > 0 || live_size.map_or(group.size.initial() > 0, |size| size > 0);
+            !group.os.is_windows() && has_nodes && (tolerant || !group.taints.iter().any(repels))
+        };
+        let labels: &[_] = if name == addon::DNS { &DNS_LABELS } else { &[] };
+        let live = &lookups.live;
+        let is_foreign = |tags| owner.claim(tags) != Claim::Ours;
+        let runs_without_us = live.addon(name).is_some_and(|it| it.status == "ACTIVE")
+            && succession::ours(expansion).is_empty()
+            && live.profiles.iter().all(|it| is_foreign(&it.tags));
+        Self {
+            nodes: lookups.groups.iter().any(takes_it),
+            fargate: profiles.iter().any(|profile| profile.selects("kube-system", labels)),
+            others: expansion.manifest.cluster.existing || runs_without_us,
+        }
+    }
+
+    fn any(&self) -> bool {
+        self.nodes || self.fargate || self.others
+    }
+}
+
+fn role(
+    expansion: &mut Expansion,
+    name: &str,
+    facts: &AddonFacts,
+    settings: &AddonSettings,
+) -> Result<(Option<AddonRole>, Vec<Key>)> {
+    let (permissions, accounts, via) = (&settings.permissions, &facts.service_accounts, settings.via);
+    if permissions.is_empty() {
+        return Ok((None, Vec::new()));
+    }
+    let address = format!("addons/{name}");
+    if accounts.is_empty() && (permissions.role.is_none() || via == Via::PodIdentity) {
+        return Err(Error::new(format!("{address}: EKS names no service account of {name} that could have a role"))
+            .help("remove its permissions, or make the role under `serviceAccounts` with `create: false`")
+            .at(expansion.place(&["addons", name])));
+    }
+    let request = PodRoleRequest { address: &address, path: &["addons", name], accounts, via, permissions };
+    let PodRole { arn, mut needs } = expansion.pod_role(request)?;
+    let role = match via {
+        Via::Irsa => AddonRole::Irsa(arn),
+        Via::PodIdentity => {
+            needs.extend((name != addon::POD_IDENTITY_AGENT).then(|| AddonSpec::key(addon::POD_IDENTITY_AGENT)));
+            AddonRole::PodIdentity(accounts.iter().map(|account| (account.name.clone(), arn.clone())).collect())
+        }
+    };
+    Ok((Some(role), needs))
+}
+
+fn check_values(expansion: &Expansion, name: &str, facts: &AddonFacts, values: &Object) -> Result<()> {
+    // A schema that we cannot compile is left to EKS, which checks the values too.
+    let validator = facts.schema.as_ref().and_then(|schema| jsonschema::validator_for(schema).ok());
+    let Some(validator) = validator.filter(|_| !values.is_empty()) else { return Ok(()) };
+    let values = Value::Object(values.clone());
+    let version = &facts.version;
+    let problems = validator.iter_errors(&values).map(|error| {
+        let pointer = error.instance_path().to_string();
+        let steps: Vec<_> = pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~")).collect();
+        let path: Vec<_> = ["addons", name, "values"].into_iter().chain(steps.iter().map(String::as_str)).collect();
+        Problem::new(format!("{}: {}", path.join("."), error.masked()))
+            .help(format!(
+                "`aws eks describe-addon-configuration --addon-name {name} --addon-version {version}` prints the schema"
+            ))
+            .at(expansion.place(&path))
+    });
+    Error::check(problems.collect())
+}

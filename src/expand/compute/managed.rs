@@ -1,0 +1,94 @@
+//! The resource of a managed node group.
+
+use itertools::Itertools;
+
+use super::groups::Group;
+use crate::error::{Error, Result};
+use crate::expand::{Expansion, Role};
+use crate::manifest::NodeGroupType;
+use crate::model::compute::Launch;
+use crate::model::compute::group::{Bounds, DRAIN_TIMEOUT_TAG, Drain, TemplateRef, mark};
+use crate::model::compute::image::CUSTOM;
+use crate::model::compute::managed::{Config, Fixed, NodeGroupSpec, Software};
+use crate::plan::Key;
+
+const MAX_NAME_LENGTH: usize = 63;
+
+pub fn expand(
+    expansion: &mut Expansion,
+    group: &Group,
+    role: &Role,
+    template: Option<TemplateRef>,
+    needs: Vec<Key>,
+) -> Result<Key> {
+    let (site, facts, settings) = (expansion.site, group.facts, group.settings);
+    let given = if let Launch::Given(given) = &facts.launch { Some(given) } else { None };
+    let typed_by_template = given.is_some_and(|given| given.data.instance_type.is_some());
+    let bare = template.is_none();
+    let fixed = Fixed {
+        ami_type: match &facts.kept_ami_type {
+            _ if facts.has_own_image() => CUSTOM.to_owned(),
+            Some(kept) => kept.clone(),
+            None => facts.flavor().ami_type(),
+        },
+        spot: settings.spot,
+        instance_types: settings.instance_types.iter().filter(|_| !typed_by_template).unique().cloned().collect(),
+        subnets: group.subnets.clone(),
+        role_arn: role.arn.clone(),
+        disk_size: settings.volume.size.filter(|_| bare).map(u32::cast_signed),
+        ssh_key: settings.ssh_key.clone().filter(|_| bare),
+    };
+    let name = settings.name.clone().unwrap_or_else(|| {
+        let Fixed { ami_type, spot, instance_types, subnets, .. } = &fixed;
+        let types = instance_types.iter().sorted().collect_vec();
+        let immutable = (ami_type, spot, types, subnets, &role.name, given.map(|given| &given.reference.id));
+        site.owner.derive_name(group.key, &group.address, &immutable, MAX_NAME_LENGTH)
+    });
+    if expansion.context.compute.live.node_group(&name).is_none() {
+        check_public_addresses(expansion, group)?;
+    }
+
+    let eks_picks_image = !facts.has_own_image();
+    let software = Software {
+        version: eks_picks_image.then_some(site.version),
+        release: eks_picks_image.then(|| release(expansion, group, &name, &fixed.ami_type)).flatten(),
+        template,
+    };
+    let config = Config {
+        bounds: Bounds::of(settings),
+        labels: settings.labels.clone(),
+        taints: settings.taints.iter().cloned().collect(),
+        max_unavailable: settings.max_unavailable,
+    };
+    let mut tags = group.tags(expansion, &group.address);
+    tags.insert(DRAIN_TIMEOUT_TAG.to_owned(), mark(settings.drain_timeout));
+    let spec = NodeGroupSpec { fixed, software, config, start: group.start(&name), drain: Drain::of(settings), tags };
+    Ok(expansion.desired.add(group.resource(&name, &group.address, spec).needs(needs)))
+}
+
+/// The pinned release, or the one that the group or its predecessor runs on this Kubernetes version, or the newest.
+fn release(expansion: &mut Expansion, group: &Group, name: &str, ami_type: &str) -> Option<String> {
+    if let Some(pinned) = &group.settings.image {
+        return Some(pinned.to_string());
+    }
+    let (version, live) = (expansion.site.version, &expansion.context.compute.live);
+    let inherited = group.predecessors.iter().filter(|it| it.name.kind == NodeGroupType::Managed);
+    let names = std::iter::once(name).chain(inherited.map(|it| it.name.name.as_str()));
+    let mut groups = names.filter_map(|name| live.node_group(name)).filter(|live| live.is_standing());
+    let fitting = groups.find(|live| live.fixed.ami_type == ami_type && live.software.version == Some(version));
+    let kept = fitting.and_then(|live| live.software.release.as_ref());
+    group.keep_image(expansion, kept, group.facts.images.newest_release.as_ref())
+}
+
+/// EKS would accept the group, and fail it minutes later.
+fn check_public_addresses(expansion: &Expansion, group: &Group) -> Result<()> {
+    let subnets = group.subnets.iter().filter_map(|id| expansion.site.network.subnet(id));
+    let lacking = subnets.filter(|it| it.public && !it.assigns_public_ips).map(|it| &it.id).join(", ");
+    if lacking.is_empty() || matches!(group.facts.launch, Launch::Given(_)) {
+        return Ok(());
+    }
+    let error =
+        Error::new(format!("nodes in a public subnet need public addresses, which are not assigned in {lacking}"))
+            .help("set `subnets: private`, or turn on the subnets' auto-assignment of public IPv4 addresses");
+    Err(group.blame(expansion, "subnets", error))
+}

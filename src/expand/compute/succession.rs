@@ -1,0 +1,107 @@
+//! Relates the manifest's node groups to the live ones: which continues which, and which are behind.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use crate::error::Problem;
+use crate::expand::Expansion;
+use crate::manifest::{NodeGroup, NodeGroupType, Version};
+use crate::model::compute::group::{self, Bounds, GroupName, NODE_TEMPLATE_TAGS, TemplateRef, node_template_tags};
+use crate::model::{Claim, Tags, tags};
+
+/// A live group of ours, of either type.
+#[derive(Clone)]
+pub struct Predecessor<'a> {
+    pub name: GroupName,
+    pub address: &'a str,
+    pub size: i32,
+    pub subnets: &'a BTreeSet<String>,
+    pub template: Option<&'a TemplateRef>,
+    bounds: Bounds,
+    /// Its labels and taints.
+    scheduling: Tags,
+}
+
+impl Predecessor<'_> {
+    fn resembles(&self, group: &NodeGroup) -> bool {
+        let scheduling = node_template_tags(&group.labels, &group.taints.iter().cloned().collect());
+        self.bounds == Bounds::of(group) && self.scheduling == scheduling
+    }
+}
+
+/// The groups at its address. For a new key, that is the group whose key has gone, if the two are beyond doubt one
+/// group renamed: they alone have the same size range, labels and taints.
+pub fn predecessors<'a>(expansion: &Expansion<'a>, key: &str) -> Vec<Predecessor<'a>> {
+    let wanted = &expansion.manifest.node_groups;
+    let ours = ours(expansion);
+    let at = |key: &str| ours.iter().filter(|live| live.address == group::address(key)).cloned().collect_vec();
+    let present = at(key);
+    let Some(group) = wanted.get(key).filter(|_| present.is_empty()) else { return present };
+
+    let is_leaving = |live: &&Predecessor| {
+        !wanted.keys().any(|key| group::address(key) == live.address) && !expansion.desired.disowns(live.address)
+    };
+    let Ok(leaving) = ours.iter().filter(is_leaving).filter(|live| live.resembles(group)).exactly_one() else {
+        return Vec::new();
+    };
+    let heirs = wanted.iter().filter(|(key, group)| at(key).is_empty() && leaving.resembles(group));
+    if heirs.count() == 1 { vec![leaving.clone()] } else { Vec::new() }
+}
+
+pub fn ours<'a>(expansion: &Expansion<'a>) -> Vec<Predecessor<'a>> {
+    let (owner, live) = (&expansion.site.owner, &expansion.context.compute.live);
+    let address = |tags: &'a Tags| tags.get(tags::ADDRESS).map_or("", String::as_str);
+    let managed = live.node_groups.iter().filter(|it| it.is_standing() && owner.claim(&it.tags) == Claim::Ours);
+    let managed = managed.map(|group| Predecessor {
+        name: GroupName { kind: NodeGroupType::Managed, name: group.name.clone() },
+        address: address(&group.tags),
+        size: group.size,
+        subnets: &group.fixed.subnets,
+        template: group.software.template.as_ref(),
+        bounds: group.config.bounds,
+        scheduling: node_template_tags(&group.config.labels, &group.config.taints),
+    });
+    let is_scheduling = |key: &str| {
+        key.strip_prefix(NODE_TEMPLATE_TAGS)
+            .is_some_and(|rest| rest.starts_with("label/") || rest.starts_with("taint/"))
+    };
+    let self_managed = live.scaling_groups.iter().filter(|group| !group.deleting).map(|group| Predecessor {
+        name: GroupName { kind: NodeGroupType::SelfManaged, name: group.name.clone() },
+        address: address(&group.tags),
+        size: group.size,
+        subnets: &group.launching.subnets,
+        template: group.launching.template.as_ref(),
+        bounds: group.bounds,
+        scheduling: group.tags.clone().into_iter().filter(|(key, _)| is_scheduling(key)).collect(),
+    });
+    managed.chain(self_managed).collect()
+}
+
+/// Refuses to move the control plane on while nodes have yet to reach its present version.
+pub fn laggards(expansion: &Expansion) -> Vec<Problem> {
+    let (site, lookups) = (expansion.site, &expansion.context.compute);
+    let present = site.cluster.as_ref().and_then(|cluster| cluster.settings.version.parse::<Version>().ok());
+    let Some(present) = present.filter(|present| *present < site.version) else { return Vec::new() };
+
+    let managed = lookups.live.node_groups.iter().filter(|group| group.is_standing());
+    let managed = managed.filter_map(|group| Some((&group.name, group.software.version?)));
+    // A pinned AMI of the user's own says nothing of its version.
+    let follows = |address: Option<&String>| {
+        lookups.groups.iter().any(|(key, facts)| address == Some(&group::address(key)) && facts.group.image.is_none())
+    };
+    let version_of = |reference: &TemplateRef| {
+        let template = lookups.live.templates.iter().find(|template| template.id == reference.id)?;
+        Some(template.versions.get(&reference.version.parse().ok()?)?.purpose.as_ref()?.version)
+    };
+    let self_managed = lookups.live.scaling_groups.iter().filter(|group| follows(group.tags.get(tags::ADDRESS)));
+    let self_managed = self_managed.filter_map(|group| {
+        Some((&group.name, group.instances.iter().filter_map(|it| version_of(it.template.as_ref()?)).min()?))
+    });
+    let problem = |(name, version): (&String, Version)| {
+        Problem::new(format!("the cluster cannot move to {} while node group `{name}` runs {version}", site.version))
+            .help(format!("bring the nodes to {present} first, by applying with `cluster.version: \"{present}\"`"))
+            .at(expansion.place(&["cluster", "version"]))
+    };
+    managed.chain(self_managed).filter(|(_, version)| *version < present).map(problem).collect()
+}

@@ -1,0 +1,177 @@
+//! Plans changes to EKS add-ons. `calls` carries them out.
+
+mod calls;
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use super::shown::Shown;
+use super::{degraded, health};
+use crate::engine::{Found, Kind, Observation, Outputs, Run, Step};
+use crate::error::Result;
+use crate::kinds::{Scope, disown_step, tag_step};
+use crate::manifest::Object;
+use crate::model::compute::addon::{self, AddonRole, AddonSpec, KUBERNETES_TAG, LiveAddon};
+use crate::model::compute::group::mark;
+use crate::model::compute::values::{self, RECORD_TAGS};
+use crate::model::tags::TagChange;
+use crate::model::{Claim, Resource, Tags};
+use crate::plan::symbolic::Known;
+use crate::plan::{Action, Field, Fields, Risk};
+
+pub struct Addons {
+    pub scope: Rc<Scope>,
+    /// Those that have had a call, which does its own waiting: it knows whether the add-on is stranded, and so stays
+    /// CREATING for long.
+    pub unawaited: RefCell<BTreeSet<String>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Call {
+    /// An add-on of that name that has failed is deleted first, leaving its pods.
+    Create(AddonSpec),
+    Update(AddonSpec),
+    Tag {
+        arn: String,
+        change: TagChange,
+    },
+    Delete,
+}
+
+impl Kind for Addons {
+    type Spec = AddonSpec;
+    type Live = LiveAddon;
+    type Call = Call;
+
+    async fn observe(&self, wanted: &[Resource<AddonSpec>]) -> Result<Observation<LiveAddon>> {
+        let mut observation = Observation::of([]);
+        for live in &self.scope.context.compute.live.addons {
+            let want = wanted.iter().find(|want| want.name == live.name);
+            let can_run = want.filter(|want| !want.spec.stranded);
+            observation.warnings.extend(can_run.and_then(|want| degraded(&want.address, &live.status, &live.issues)));
+            let mut found = self.scope.found(&live.name, &live.tags, live.clone()).output("arn", &live.arn);
+            if found.claim != Claim::Ours && want.is_some_and(|want| want.spec.implied) {
+                found.claim = Claim::Shared;
+            }
+            let busy = matches!(live.status.as_str(), "CREATING" | "UPDATING");
+            found.in_flight = live.status == "DELETING" || busy && can_run.is_some();
+            found.wave = i64::from(!addon::precedes_nodes(&live.name));
+            observation.found.push(found);
+        }
+        Ok(observation)
+    }
+
+    fn converge(
+        &self,
+        want: &Resource<AddonSpec>,
+        live: Option<&Found<LiveAddon>>,
+        known: &Known,
+    ) -> Result<Vec<Step<Call>>> {
+        let spec = known.fill(&want.spec)?;
+        let as_new = shown(&spec.version, &spec.values, spec.role.as_ref()).tags(&spec.tags).added();
+        let Some(Found { claim, live, .. }) = live.filter(|found| found.live.status != "DELETING") else {
+            return Ok(vec![Step::new(Action::Create, Call::Create(spec), as_new)]);
+        };
+        if *claim == Claim::Shared {
+            return Ok(Vec::new());
+        }
+        let state = health(&live.status, &live.issues);
+        if !live.is_standing() {
+            let why = format!("it is created again, as it is {state}");
+            return Ok(vec![Step::new(Action::Replace, Call::Create(spec), as_new).note(why)]);
+        }
+
+        let tag = |change| Call::Tag { arn: live.arn.clone(), change };
+        if is_met(&spec, live) {
+            let mut step = tag_step(claim, &live.tags, &spec.tags, tag).unwrap_or_else(|| {
+                Step::new(Action::Update, tag(TagChange::default()), []).note("only our record of it changes")
+            });
+            let mut change = TagChange::between(&live.tags, &spec.tags);
+            let marks = marking(&spec, &live.tags);
+            change.remove.extend(marks.remove);
+            change.set.extend(marks.set);
+            step.fields.extend(kubernetes_field(&spec, live));
+            return Ok(Vec::from_iter((!change.is_empty()).then(|| Step { call: tag(change), ..step })));
+        }
+
+        let values = values::updated(&live.values, &live.tags, &spec.values);
+        let before = shown(&live.version, &live.values, live.role.as_ref());
+        let fields = before.to(&shown(&spec.version, &values, spec.role.as_ref())).and(kubernetes_field(&spec, live));
+        let mut update = Step::new(Action::Update, Call::Update(spec.clone()), fields);
+        if live.status == "UPDATE_FAILED" {
+            update = update.note(format!("its last update is tried again, as it is {state}"));
+        }
+        if live.role.is_some() && spec.role.is_none() {
+            update = update.risk(Risk::Disruptive, "its pods lose their role, and fall back on the node's");
+        }
+        Ok(tag_step(claim, &live.tags, &spec.tags, tag).into_iter().chain([update]).collect())
+    }
+
+    fn remove(&self, Found { live, .. }: &Found<LiveAddon>) -> Result<Vec<Step<Call>>> {
+        let fields = Fields::new().removed("version", &live.version);
+        let step = Step::new(Action::Delete, Call::Delete, fields).risk(Risk::Disruptive, "its pods are removed");
+        Ok(Vec::from_iter((live.status != "DELETING").then_some(step)))
+    }
+
+    fn disown(&self, Found { live, .. }: &Found<LiveAddon>) -> Result<Vec<Step<Call>>> {
+        let mut steps = disown_step(&live.tags, |change| Call::Tag { arn: live.arn.clone(), change });
+        let is_mark = |field: &Field| field.path.contains(KUBERNETES_TAG) || field.path.contains(RECORD_TAGS);
+        steps.iter_mut().for_each(|step| step.fields.retain(|field| !is_mark(field)));
+        Ok(steps)
+    }
+
+    async fn execute(&self, name: &str, call: Call, run: &Run<'_>) -> Result<()> {
+        self.unawaited.borrow_mut().insert(name.to_owned());
+        match call {
+            Call::Create(spec) => self.create(name, &spec, run).await,
+            Call::Update(spec) => self.update(name, &spec, run).await,
+            Call::Tag { arn, change } => self.scope.aws.change_eks_tags(&arn, &change).await,
+            Call::Delete => self.delete(name, false, run).await,
+        }
+    }
+
+    async fn settle(&self, name: &str, run: &Run<'_>) -> Result<Outputs> {
+        Ok(self.at_rest(name, run).await?.map(|live| ("arn", live.arn)).into_iter().collect())
+    }
+}
+
+fn is_met(spec: &AddonSpec, live: &LiveAddon) -> bool {
+    let values = values::updated(&live.values, &live.tags, &spec.values);
+    live.status != "UPDATE_FAILED"
+        && live.version == spec.version
+        && live.role == spec.role
+        && values::entries(&values) == values::entries(&live.values)
+}
+
+/// What brings our record of the add-on up to date: the Kubernetes version, and which values are ours.
+fn marking(spec: &AddonSpec, live: &Tags) -> TagChange {
+    let mut marks = values::record(&spec.values, &Tags::new());
+    marks.insert(KUBERNETES_TAG.to_owned(), mark(spec.kubernetes));
+    let remove = live.keys().filter(|key| key.starts_with(RECORD_TAGS) && !marks.contains_key(*key)).cloned().collect();
+    marks.retain(|key, value| live.get(key) != Some(value));
+    TagChange { remove, set: marks }
+}
+
+fn kubernetes_field(spec: &AddonSpec, live: &LiveAddon) -> Fields {
+    Fields::new().compare("kubernetesVersion", live.chosen_for().unwrap_or(spec.kubernetes), spec.kubernetes)
+}
+
+fn shown(version: &str, values: &Object, role: Option<&AddonRole>) -> Shown {
+    let entries = values::entries(values).into_iter().map(|(path, value)| (path.join("."), value)).collect();
+    let shown = Shown::default().with("version", version).each("values", &entries);
+    match role {
+        None => shown,
+        Some(AddonRole::Irsa(arn)) => shown.with("role", arn).with("via", "irsa"),
+        Some(AddonRole::PodIdentity(roles)) => {
+            let arns: BTreeSet<_> = roles.values().collect();
+            let accounts: Vec<_> = roles.keys().collect();
+            shown
+                .with("role", itertools::join(arns, ", "))
+                .with("via", "pod-identity")
+                .with("serviceAccounts", accounts)
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Launch templates. A change is a new version, to which the node group then moves.
+
+use std::rc::Rc;
+
+use aws_sdk_ec2::types::ResourceType;
+use serde::{Deserialize, Serialize};
+
+use super::SETTLE_LIMIT;
+use super::shown::Shown;
+use crate::aws::compute::templates::{data_for, description_for};
+use crate::aws::ec2::tagged;
+use crate::aws::{Sent, Tolerate};
+use crate::engine::{Check, Found, Kind, Observation, Outputs, Run, Step};
+use crate::error::Result;
+use crate::kinds::{Scope, disown_step, tag_step};
+use crate::model::Resource;
+use crate::model::compute::image::Purpose;
+use crate::model::compute::template::{ID, LiveTemplate, TemplateData, TemplateSpec, VERSION};
+use crate::model::tags::TagChange;
+use crate::plan::Action;
+use crate::plan::symbolic::Known;
+
+pub struct LaunchTemplates(pub Rc<Scope>);
+
+#[derive(Serialize, Deserialize)]
+pub enum Call {
+    Create(TemplateSpec),
+    AddVersion { id: String, data: TemplateData, purpose: Option<Purpose> },
+    Tag { id: String, change: TagChange },
+    Delete { id: String },
+}
+
+impl Kind for LaunchTemplates {
+    type Spec = TemplateSpec;
+    type Live = LiveTemplate;
+    type Call = Call;
+
+    async fn observe(&self, _: &[Resource<TemplateSpec>]) -> Result<Observation<LiveTemplate>> {
+        let found = |live: &LiveTemplate| Found {
+            outputs: outputs(live),
+            ..self.0.found(&live.name, &live.tags, live.clone())
+        };
+        Ok(Observation::of(self.0.context.compute.live.templates.iter().map(found)))
+    }
+
+    fn converge(
+        &self,
+        want: &Resource<TemplateSpec>,
+        live: Option<&Found<LiveTemplate>>,
+        known: &Known,
+    ) -> Result<Vec<Step<Call>>> {
+        let spec = known.fill(&want.spec)?;
+        let Some(Found { claim, live, .. }) = live else {
+            let fields = shown(&spec.data).with("name", &want.name).tags(&spec.tags).added();
+            return Ok(vec![Step::new(Action::Create, Call::Create(spec), fields)]);
+        };
+        let id = || live.id.clone();
+        let mut steps =
+            Vec::from_iter(tag_step(claim, &live.tags, &spec.tags, |change| Call::Tag { id: id(), change }));
+        let current = live.current().map(|(_, version)| &version.data);
+        if current != Some(&spec.data) {
+            let in_full = |data: &TemplateData| shown(data).with("userData", &data.user_data);
+            let fields = current.map(in_full).unwrap_or_default().to(&in_full(&spec.data));
+            let call = Call::AddVersion { id: id(), data: spec.data, purpose: spec.purpose };
+            steps.push(Step::new(Action::Update, call, fields).unsettles(VERSION));
+        }
+        Ok(steps)
+    }
+
+    fn remove(&self, Found { live, .. }: &Found<LiveTemplate>) -> Result<Vec<Step<Call>>> {
+        let data = live.current().map(|(_, version)| shown(&version.data)).unwrap_or_default();
+        let fields = data.with("name", &live.name).tags(&live.tags).removed();
+        Ok(vec![Step::new(Action::Delete, Call::Delete { id: live.id.clone() }, fields)])
+    }
+
+    fn disown(&self, Found { live, .. }: &Found<LiveTemplate>) -> Result<Vec<Step<Call>>> {
+        Ok(disown_step(&live.tags, |change| Call::Tag { id: live.id.clone(), change }))
+    }
+
+    async fn execute(&self, name: &str, call: Call, run: &Run<'_>) -> Result<()> {
+        let (aws, ec2) = (&self.0.aws, self.0.aws.ec2());
+        let written = match call {
+            Call::Tag { id, change } => return aws.change_ec2_tags(&id, &change).await,
+            Call::Delete { id } => {
+                let reply = ec2.delete_launch_template().launch_template_id(id).send().await;
+                reply.during("ec2:DeleteLaunchTemplate").if_found()?;
+                return Ok(());
+            }
+            Call::Create(TemplateSpec { data, purpose, tags }) => {
+                let request = ec2.create_launch_template().launch_template_name(name);
+                let request = request.version_description(description_for(purpose.as_ref()));
+                let request = request.launch_template_data(data_for(&data));
+                let reply = request.tag_specifications(tagged(ResourceType::LaunchTemplate, &tags)).send().await;
+                reply.during("ec2:CreateLaunchTemplate").tolerate(|fault| fault.code.contains("AlreadyExists"))?;
+                Some(1)
+            }
+            Call::AddVersion { id, data, purpose } => {
+                let request = ec2.create_launch_template_version().launch_template_id(id);
+                let request = request.version_description(description_for(purpose.as_ref()));
+                let reply = request.launch_template_data(data_for(&data)).send().await;
+                reply
+                    .during("ec2:CreateLaunchTemplateVersion")?
+                    .launch_template_version
+                    .and_then(|it| it.version_number)
+            }
+        };
+        // EC2's reads lag behind its writes, and the node group must not be given the version before.
+        run.wait(SETTLE_LIMIT, async || {
+            let current = aws.launch_template(name).await?.and_then(|live| live.current().map(|(number, _)| number));
+            Ok(if current >= written { Check::Done(()) } else { Check::Waiting("EC2 does not show it yet".into()) })
+        })
+        .await
+    }
+
+    async fn settle(&self, name: &str, _: &Run<'_>) -> Result<Outputs> {
+        Ok(self.0.aws.launch_template(name).await?.as_ref().map(outputs).unwrap_or_default())
+    }
+}
+
+fn outputs(live: &LiveTemplate) -> Outputs {
+    let version = live.current().map(|(number, _)| (VERSION, number.to_string()));
+    [(ID, live.id.clone())].into_iter().chain(version).collect()
+}
+
+/// Without the user data, which is long and shown only when it changes.
+fn shown(data: &TemplateData) -> Shown {
+    // The last device is the one that holds images and containers.
+    let disk = data.volumes.values().next_back();
+    Shown::default()
+        .with("image", &data.image)
+        .with("instanceType", &data.instance_type)
+        .with("instanceProfile", &data.instance_profile)
+        .with("sshKey", &data.ssh_key)
+        .with("securityGroups", &data.security_groups)
+        .with("volume.device", data.volumes.keys().next_back())
+        .with("volume.size", disk.map(|disk| disk.size))
+        .with("volume.type", disk.map(|disk| &disk.kind))
+        .with("volume.encrypted", disk.map(|disk| disk.encrypted))
+        .with("volume.kmsKey", disk.map(|disk| &disk.kms_key))
+        .with("metadataHops", data.metadata_hops)
+        .flag("metadataIpv6", data.metadata_ipv6)
+        .flag("detailedMonitoring", data.detailed_monitoring)
+        .with("efaInterfaces", Some(data.efa_interfaces).filter(|count| *count > 0))
+        .with("placementGroup", &data.placement_group)
+        .each("tagSpecifications.instance", &data.instance_tags)
+        .each("tagSpecifications.volume", &data.volume_tags)
+        .each("tagSpecifications.networkInterface", &data.interface_tags)
+}

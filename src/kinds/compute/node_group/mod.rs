@@ -1,0 +1,221 @@
+//! Plans changes to managed node groups. `calls` carries them out.
+
+mod calls;
+
+use std::rc::Rc;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::fleet::{self, Evacuation, Fleet};
+use super::shown::{Shown, name_drain_fields};
+use super::{SETTLE_LIMIT, degraded, failure, health};
+use crate::engine::{Check, Found, Kind, Observation, Outputs, Run, Step};
+use crate::error::{Error, Result};
+use crate::kinds::{Scope, disown_step, tag_step};
+use crate::manifest::{NodeGroupType, TaintEffect};
+use crate::model::compute::group::{Drain, GroupName};
+use crate::model::compute::managed::{Config, Fixed, LiveNodeGroup, NodeGroupSpec, Software};
+use crate::model::tags::TagChange;
+use crate::model::{Claim, Resource, role};
+use crate::plan::symbolic::Known;
+use crate::plan::{Action, Fields, Risk};
+
+pub struct NodeGroups {
+    pub scope: Rc<Scope>,
+    pub fleet: Rc<Fleet>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Call {
+    /// A failed group of that name is deleted first.
+    Create(Box<NodeGroupSpec>),
+    Configure(Config),
+    Roll(Software),
+    Tag {
+        arn: String,
+        change: TagChange,
+    },
+    Delete(Option<Evacuation>),
+}
+
+impl Kind for NodeGroups {
+    type Spec = NodeGroupSpec;
+    type Live = LiveNodeGroup;
+    type Call = Call;
+
+    async fn observe(&self, wanted: &[Resource<NodeGroupSpec>]) -> Result<Observation<LiveNodeGroup>> {
+        wanted.iter().for_each(|want| self.fleet.group_stays(&want.name, &want.spec.start, want.spec.drain));
+        let mut observation = Observation::of([]);
+        for live in &self.scope.context.compute.live.node_groups {
+            let want = wanted.iter().find(|want| want.name == live.name);
+            observation.warnings.extend(want.and_then(|want| degraded(&want.address, &live.status, &live.issues)));
+            let busy = matches!(live.status.as_str(), "CREATING" | "UPDATING");
+            let found = self.scope.found(&live.name, &live.tags, live.clone()).output("arn", &live.arn);
+            observation.found.push(Found { in_flight: live.status == "DELETING" || busy && want.is_some(), ..found });
+        }
+        Ok(observation)
+    }
+
+    fn converge(
+        &self,
+        want: &Resource<NodeGroupSpec>,
+        live: Option<&Found<LiveNodeGroup>>,
+        known: &Known,
+    ) -> Result<Vec<Step<Call>>> {
+        let spec = known.fill(&want.spec)?;
+        let Some(Found { claim, live, .. }) = live.filter(|found| found.live.status != "DELETING") else {
+            return Ok(vec![creation(Action::Create, &want.name, spec)]);
+        };
+        if !live.is_standing() {
+            let state = health(&live.status, &live.issues);
+            if *claim != Claim::Ours {
+                return Err(Error::new(format!("`{}` cannot be adopted, as it is {state}", live.name))
+                    .help("delete it, or choose another `name`"));
+            }
+            let why = format!("it is deleted and created again, as it is {state}");
+            return Ok(vec![creation(Action::Replace, &want.name, spec).risk(Risk::Disruptive, why)]);
+        }
+        check_immutable(&spec, live)?;
+
+        let mut tagging = tag_step(claim, &live.tags, &spec.tags, |change| Call::Tag { arn: live.arn.clone(), change });
+        tagging.iter_mut().for_each(|step| name_drain_fields(&mut step.fields, &live.tags, &spec.tags));
+        Ok([tagging, configuration(&spec.config, live), roll(&spec.software, live)].into_iter().flatten().collect())
+    }
+
+    fn remove(&self, Found { live, .. }: &Found<LiveNodeGroup>) -> Result<Vec<Step<Call>>> {
+        if live.status == "DELETING" {
+            return Ok(Vec::new());
+        }
+        let name = GroupName { kind: NodeGroupType::Managed, name: live.name.clone() };
+        let recorded = Drain { max_unavailable: live.config.max_unavailable, ..Drain::recorded(&live.tags) };
+        let fields = shown(&live.name, &live.fixed, &live.software, &live.config).tags(&live.tags).removed();
+        let step = Step::new(Action::Delete, Call::Delete(self.fleet.evacuation(&name, recorded)), fields);
+        Ok(vec![step.risk(Risk::Disruptive, fleet::DRAINED)])
+    }
+
+    fn disown(&self, Found { live, .. }: &Found<LiveNodeGroup>) -> Result<Vec<Step<Call>>> {
+        let mut steps = disown_step(&live.tags, |change| Call::Tag { arn: live.arn.clone(), change });
+        steps.iter_mut().for_each(|step| name_drain_fields(&mut step.fields, &live.tags, &live.tags));
+        Ok(steps)
+    }
+
+    async fn execute(&self, name: &str, call: Call, run: &Run<'_>) -> Result<()> {
+        match call {
+            Call::Create(spec) => self.create(name, &spec, run).await,
+            Call::Configure(config) => self.configure(name, &config, run).await,
+            Call::Roll(software) => self.roll(name, &software, run).await,
+            Call::Tag { arn, change } => self.scope.aws.change_eks_tags(&arn, &change).await,
+            Call::Delete(evacuation) => self.delete(name, evacuation.as_ref(), run).await,
+        }
+    }
+
+    async fn settle(&self, name: &str, run: &Run<'_>) -> Result<Outputs> {
+        Ok(self.at_rest(name, run).await?.map(|live| ("arn", live.arn)).into_iter().collect())
+    }
+}
+
+impl NodeGroups {
+    async fn read(&self, name: &str) -> Result<Option<LiveNodeGroup>> {
+        self.scope.aws.node_group(self.scope.cluster(), name).await
+    }
+
+    /// `None` once it is gone.
+    async fn at_rest(&self, name: &str, run: &Run<'_>) -> Result<Option<LiveNodeGroup>> {
+        let start = std::time::Instant::now();
+        run.wait(calls::ROLL_LIMIT, async || {
+            let Some(live) = self.read(name).await? else { return Ok(Check::Done(None)) };
+            match live.status.as_str() {
+                "ACTIVE" | "DEGRADED" => Ok(Check::Done(Some(live))),
+                "UPDATING" => Ok(Check::Waiting("EKS is updating it".into())),
+                "CREATING" | "DELETING" if start.elapsed() < SETTLE_LIMIT => {
+                    Ok(Check::Waiting(health(&live.status, &live.issues)))
+                }
+                status => Err(failure(status, &live.issues)),
+            }
+        })
+        .await
+    }
+}
+
+fn creation(action: Action, name: &str, spec: NodeGroupSpec) -> Step<Call> {
+    let inheritance = fleet::inheritance(&spec.start);
+    let initial =
+        Some(spec.start.initial).filter(|initial| inheritance.is_none() && *initial != spec.config.bounds.min);
+    let fields = shown(name, &spec.fixed, &spec.software, &spec.config).with("size.initial", initial).tags(&spec.tags);
+    Step { notes: Vec::from_iter(inheritance), ..Step::new(action, Call::Create(Box::new(spec)), fields.added()) }
+}
+
+/// A derived name changes with these, so this is about a group that has a `name`.
+fn check_immutable(spec: &NodeGroupSpec, live: &LiveNodeGroup) -> Result<()> {
+    let comparable = |fixed: &Fixed, software: &Software| {
+        let types = fixed.instance_types.iter().filter(|_| !spec.fixed.instance_types.is_empty());
+        let fixed = Fixed { instance_types: types.sorted().cloned().collect(), ..fixed.clone() };
+        shown_fixed(&fixed).with("launchTemplate", software.template.as_ref().map(|template| &template.id))
+    };
+    let fields = comparable(&live.fixed, &live.software).to(&comparable(&spec.fixed, &spec.software));
+    let differences = fields.into_iter().map(|field| format!("`{}` (now {})", field.path, field.before)).join(", ");
+    if differences.is_empty() {
+        return Ok(());
+    }
+    Err(Error::new(format!("EKS cannot change {differences} of the node group `{}`", live.name))
+        .help("keep them as they are, or change or remove `name` too, so that a successor can be created beside it"))
+}
+
+fn configuration(config: &Config, live: &LiveNodeGroup) -> Option<Step<Call>> {
+    let fields = shown_config(&live.config).to(&shown_config(config));
+    let mut step =
+        Some(Step::new(Action::Update, Call::Configure(config.clone()), fields)).filter(|it| !it.fields.is_empty())?;
+    if live.size > config.bounds.max {
+        step = step.risk(Risk::Disruptive, fleet::SHRINKS);
+    }
+    if config.taints.difference(&live.config.taints).any(|taint| taint.effect == TaintEffect::NoExecute) {
+        step = step.risk(Risk::Disruptive, "a NoExecute taint evicts, at once, every pod that does not tolerate it");
+    }
+    Some(step)
+}
+
+fn roll(software: &Software, LiveNodeGroup { software: live, .. }: &LiveNodeGroup) -> Option<Step<Call>> {
+    let version = software.version.or(live.version);
+    let release = match &software.release {
+        None if version != live.version => Some("(the newest)"),
+        release => release.as_deref().or(live.release.as_deref()),
+    };
+    let fields =
+        Fields::new().compare("kubernetesVersion", live.version, version).compare("image", &live.release, release).and(
+            Shown::default()
+                .template(live.template.as_ref())
+                .to(&Shown::default().template(software.template.as_ref())),
+        );
+    let step = Step::new(Action::Update, Call::Roll(software.clone()), fields);
+    (!software.is_met_by(live)).then(|| step.risk(Risk::Disruptive, fleet::ROLLED))
+}
+
+fn shown(name: &str, fixed: &Fixed, software: &Software, config: &Config) -> Shown {
+    shown_fixed(fixed)
+        .and(shown_config(config))
+        .with("name", name)
+        .with("type", NodeGroupType::Managed)
+        .with("kubernetesVersion", software.version)
+        .with("image", &software.release)
+        .template(software.template.as_ref())
+}
+
+fn shown_fixed(fixed: &Fixed) -> Shown {
+    Shown::default()
+        .with("amiType", &fixed.ami_type)
+        .flag("spot", fixed.spot)
+        .with("instanceTypes", &fixed.instance_types)
+        .with("subnets", &fixed.subnets)
+        .with("role", role::name_in(&fixed.role_arn))
+        .with("volume.size", fixed.disk_size)
+        .with("sshKey", &fixed.ssh_key)
+}
+
+fn shown_config(config: &Config) -> Shown {
+    Shown::default()
+        .bounds(config.bounds)
+        .each("labels", &config.labels)
+        .with("taints", &config.taints)
+        .with("maxUnavailable", config.max_unavailable)
+}

@@ -1,0 +1,128 @@
+//! The writes to an Auto Scaling group itself.
+
+use std::collections::BTreeSet;
+
+use aws_sdk_autoscaling::types::{
+    InstancesDistribution, LaunchTemplate, LaunchTemplateOverrides, LaunchTemplateSpecification, MixedInstancesPolicy,
+    Tag,
+};
+
+use super::ScalingGroups;
+use crate::aws::cluster::IAM_LAG;
+use crate::aws::{Fault, Sent, Tolerate};
+use crate::engine::{Run, retry};
+use crate::error::Result;
+use crate::kinds::compute::fleet::Evacuation;
+use crate::kinds::compute::nodes::Node;
+use crate::kinds::compute::{SETTLE_LIMIT, drain};
+use crate::model::Tags;
+use crate::model::compute::group::{Bounds, mark};
+use crate::model::compute::self_managed::{JOINING_TAG, Launching, ScalingGroupSpec};
+use crate::model::tags::TagChange;
+
+impl ScalingGroups {
+    pub(super) async fn create(&self, name: &str, spec: &ScalingGroupSpec) -> Result<()> {
+        let mut tags = spec.tags.clone();
+        tags.insert(JOINING_TAG.to_owned(), mark(true));
+        let (template, policy) = launch_for(&spec.launching);
+        let request = (self.scope.aws.autoscaling().create_auto_scaling_group().auto_scaling_group_name(name))
+            .set_launch_template(template)
+            .set_mixed_instances_policy(policy)
+            .vpc_zone_identifier(itertools::join(&spec.launching.subnets, ","))
+            .min_size(spec.bounds.min)
+            .max_size(spec.bounds.max)
+            .desired_capacity(self.fleet.starting_size(&spec.start, spec.bounds).await?)
+            .set_tags(Some(tags_for(name, &tags, &spec.propagated)));
+        let create = || async { request.clone().send().await.during("autoscaling:CreateAutoScalingGroup") };
+        retry(IAM_LAG, is_new_profile, create).await.tolerate(|fault| fault.is("AlreadyExists"))?;
+        Ok(())
+    }
+
+    /// Auto Scaling itself brings the present size within new bounds.
+    pub(super) async fn configure(
+        &self,
+        name: &str,
+        launching: Option<&Launching>,
+        bounds: Option<Bounds>,
+    ) -> Result<()> {
+        let (template, policy) = launching.map(launch_for).unwrap_or_default();
+        let request = (self.scope.aws.autoscaling().update_auto_scaling_group().auto_scaling_group_name(name))
+            .set_launch_template(template)
+            .set_mixed_instances_policy(policy)
+            .set_vpc_zone_identifier(launching.map(|launching| itertools::join(&launching.subnets, ",")))
+            .set_min_size(bounds.map(|bounds| bounds.min))
+            .set_max_size(bounds.map(|bounds| bounds.max));
+        let update = || async { request.clone().send().await.during("autoscaling:UpdateAutoScalingGroup") };
+        retry(IAM_LAG, |fault| is_new_profile(fault) || is_scaling(fault), update).await?;
+        Ok(())
+    }
+
+    pub(super) async fn tag(&self, name: &str, change: &TagChange, propagated: &BTreeSet<String>) -> Result<()> {
+        let client = self.scope.aws.autoscaling();
+        if !change.remove.is_empty() {
+            let keys = change.remove.iter().map(|key| tag_of(name, key).build()).collect();
+            client.delete_tags().set_tags(Some(keys)).send().await.during("autoscaling:DeleteTags")?;
+        }
+        if !change.set.is_empty() {
+            let request = client.create_or_update_tags().set_tags(Some(tags_for(name, &change.set, propagated)));
+            request.send().await.during("autoscaling:CreateOrUpdateTags")?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn delete(&self, name: &str, evacuation: Option<&Evacuation>, run: &Run<'_>) -> Result<()> {
+        let Some(live) = self.scope.aws.scaling_group(name).await?.filter(|live| !live.deleting) else { return Ok(()) };
+        if let Some(evacuation) = evacuation.filter(|_| !live.instances.is_empty()) {
+            let is_member = |node: &Node| live.instances.iter().any(|instance| instance.id == node.instance_id);
+            drain::evacuate(&self.scope, name, is_member, evacuation, run).await?;
+        }
+        let request = self.scope.aws.autoscaling().delete_auto_scaling_group().auto_scaling_group_name(name);
+        let request = request.force_delete(true);
+        let delete = || async { request.clone().send().await.during("autoscaling:DeleteAutoScalingGroup") };
+        retry(SETTLE_LIMIT / 4, is_scaling, delete)
+            .await
+            .tolerate(|fault| fault.says(&["not found", "pending delete"]))?;
+        Ok(())
+    }
+}
+
+pub fn is_scaling(fault: &Fault) -> bool {
+    fault.is("ScalingActivityInProgress") || fault.is("ResourceContention")
+}
+
+/// IAM has not spread the instance profile yet.
+fn is_new_profile(fault: &Fault) -> bool {
+    fault.says(&["Invalid IAM Instance Profile", "Invalid IamInstanceProfile"])
+}
+
+/// One of the two: a policy is needed only for Spot, or for types other than the template's.
+fn launch_for(launching: &Launching) -> (Option<LaunchTemplateSpecification>, Option<MixedInstancesPolicy>) {
+    let template = launching.template.as_ref();
+    let template = template
+        .map(|it| LaunchTemplateSpecification::builder().launch_template_id(&it.id).version(&it.version).build());
+    if launching.overrides.is_empty() {
+        return (template, None);
+    }
+    let overrides =
+        launching.overrides.iter().map(|kind| LaunchTemplateOverrides::builder().instance_type(kind).build());
+    let mixed =
+        LaunchTemplate::builder().set_launch_template_specification(template).set_overrides(Some(overrides.collect()));
+    let distribution = InstancesDistribution::builder()
+        .on_demand_base_capacity(0)
+        .on_demand_percentage_above_base_capacity(if launching.spot { 0 } else { 100 })
+        .spot_allocation_strategy("price-capacity-optimized");
+    let policy =
+        MixedInstancesPolicy::builder().launch_template(mixed.build()).instances_distribution(distribution.build());
+    (None, Some(policy.build()))
+}
+
+fn tags_for(group: &str, tags: &Tags, propagated: &BTreeSet<String>) -> Vec<Tag> {
+    let tag = |(key, value): (&String, &String)| {
+        tag_of(group, key).value(value).propagate_at_launch(propagated.contains(key))
+    };
+    tags.iter().map(|pair| tag(pair).build()).collect()
+}
+
+fn tag_of(group: &str, key: &str) -> aws_sdk_autoscaling::types::builders::TagBuilder {
+    Tag::builder().resource_type("auto-scaling-group").resource_id(group).key(key)
+}

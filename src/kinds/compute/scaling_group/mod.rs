@@ -1,0 +1,201 @@
+//! Plans changes to Auto Scaling groups of nodes. The present size, and what others attach, are left alone.
+
+mod calls;
+mod roll;
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use futures::future::try_join_all;
+use serde::{Deserialize, Serialize};
+
+use super::SETTLE_LIMIT;
+use super::fleet::{self, Evacuation, Fleet};
+use super::shown::{Shown, name_drain_fields};
+use crate::engine::{Check, Found, Kind, Observation, Outputs, Run, Step};
+use crate::error::{Error, Result};
+use crate::kinds::{Scope, disown_step, tag_step};
+use crate::manifest::NodeGroupType;
+use crate::model::compute::group::{Bounds, Drain, GroupName, cluster_tag};
+use crate::model::compute::self_managed::{JOINING_TAG, Launching, LiveScalingGroup, ScalingGroupSpec};
+use crate::model::tags::TagChange;
+use crate::model::{Claim, Resource, Tags};
+use crate::plan::symbolic::Known;
+use crate::plan::{Action, Fields, Risk};
+
+pub struct ScalingGroups {
+    pub scope: Rc<Scope>,
+    pub fleet: Rc<Fleet>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Call {
+    Create(Box<ScalingGroupSpec>),
+    /// Each is there if it changes.
+    Configure {
+        launching: Option<Launching>,
+        bounds: Option<Bounds>,
+    },
+    Roll(Box<ScalingGroupSpec>),
+    AwaitNodes {
+        windows: bool,
+    },
+    Tag {
+        change: TagChange,
+        propagated: BTreeSet<String>,
+    },
+    Delete(Option<Evacuation>),
+}
+
+impl Kind for ScalingGroups {
+    type Spec = ScalingGroupSpec;
+    type Live = LiveScalingGroup;
+    type Call = Call;
+
+    async fn observe(&self, wanted: &[Resource<ScalingGroupSpec>]) -> Result<Observation<LiveScalingGroup>> {
+        wanted.iter().for_each(|want| self.fleet.group_stays(&want.name, &want.spec.start, want.spec.drain));
+        let ours = &self.scope.context.compute.live.scaling_groups;
+        let not_ours = wanted.iter().filter(|want| ours.iter().all(|live| live.name != want.name));
+        let others = try_join_all(not_ours.map(|want| self.scope.aws.scaling_group(&want.name))).await?;
+        Ok(Observation::of(ours.iter().chain(others.iter().flatten()).map(|live| Found {
+            in_flight: live.deleting,
+            ..self.scope.found(&live.name, &live.tags, live.clone()).output("arn", &live.arn)
+        })))
+    }
+
+    fn converge(
+        &self,
+        want: &Resource<ScalingGroupSpec>,
+        live: Option<&Found<LiveScalingGroup>>,
+        known: &Known,
+    ) -> Result<Vec<Step<Call>>> {
+        let spec = known.fill(&want.spec)?;
+        let Some(Found { claim, live, .. }) = live.filter(|found| !found.live.deleting) else {
+            return Ok(vec![creation(&want.name, spec)]);
+        };
+        if *claim == Claim::Nobody {
+            self.check_adoptable(live)?;
+        }
+        let tag = |change| Call::Tag { change, propagated: spec.propagated.clone() };
+        let mut steps = Vec::from_iter(tag_step(claim, &live.tags, &spec.tags, tag));
+        steps.iter_mut().for_each(|step| name_drain_fields(&mut step.fields, &live.tags, &spec.tags));
+
+        let launching = Some(&spec.launching).filter(|_| !launches_as_wanted(&spec, &live.launching));
+        let bounds = Some(spec.bounds).filter(|bounds| *bounds != live.bounds);
+        if launching.is_some() || bounds.is_some() {
+            let after = shown(launching.unwrap_or(&live.launching), spec.bounds);
+            let call = Call::Configure { launching: launching.cloned(), bounds };
+            let mut step = Step::new(Action::Update, call, shown(&live.launching, live.bounds).to(&after));
+            if live.size > spec.bounds.max {
+                step = step.risk(Risk::Disruptive, fleet::SHRINKS);
+            }
+            if live.launching.spot != spec.launching.spot {
+                step = step.note("`spot` holds for the nodes that are launched from now on");
+            }
+            steps.push(step);
+        }
+        // A new template version is reason enough, so that the plan does not depend on how many nodes there are now.
+        let moves = launching.is_some_and(|launching| launching.template != live.launching.template);
+        if moves || live.instances.iter().any(|instance| !spec.fits(instance)) {
+            let fields = Fields::new().compare("nodes", "outdated", "current");
+            let step = Step::new(Action::Update, Call::Roll(Box::new(spec.clone())), fields);
+            steps.push(step.risk(Risk::Disruptive, fleet::ROLLED));
+        }
+        if live.tags.contains_key(JOINING_TAG) {
+            let fields = Fields::new().compare("nodesReady", false, true);
+            let step = Step::new(Action::Update, Call::AwaitNodes { windows: spec.windows }, fields);
+            steps.push(step.note("its nodes have not been seen Ready yet, so the apply waits for them"));
+        }
+        Ok(steps)
+    }
+
+    fn remove(&self, Found { live, .. }: &Found<LiveScalingGroup>) -> Result<Vec<Step<Call>>> {
+        if live.deleting {
+            return Ok(Vec::new());
+        }
+        let name = GroupName { kind: NodeGroupType::SelfManaged, name: live.name.clone() };
+        let call = Call::Delete(self.fleet.evacuation(&name, Drain::recorded(&live.tags)));
+        let fields = in_full(&live.name, &live.launching, live.bounds, &live.tags).removed();
+        Ok(vec![Step::new(Action::Delete, call, fields).risk(Risk::Disruptive, fleet::DRAINED)])
+    }
+
+    fn disown(&self, Found { live, .. }: &Found<LiveScalingGroup>) -> Result<Vec<Step<Call>>> {
+        let mut steps = disown_step(&live.tags, |change| Call::Tag { change, propagated: BTreeSet::new() });
+        steps.iter_mut().for_each(|step| name_drain_fields(&mut step.fields, &live.tags, &live.tags));
+        Ok(steps)
+    }
+
+    async fn execute(&self, name: &str, call: Call, run: &Run<'_>) -> Result<()> {
+        match call {
+            Call::Create(spec) => {
+                self.create(name, &spec).await?;
+                self.await_first_nodes(name, spec.windows, run).await
+            }
+            Call::Configure { launching, bounds } => self.configure(name, launching.as_ref(), bounds).await,
+            Call::Roll(spec) => self.roll(name, &spec, run).await,
+            Call::AwaitNodes { windows } => self.await_first_nodes(name, windows, run).await,
+            Call::Tag { change, propagated } => self.tag(name, &change, &propagated).await,
+            Call::Delete(evacuation) => self.delete(name, evacuation.as_ref(), run).await,
+        }
+    }
+
+    async fn settle(&self, name: &str, run: &Run<'_>) -> Result<Outputs> {
+        run.wait(SETTLE_LIMIT, async || {
+            Ok(match self.scope.aws.scaling_group(name).await? {
+                Some(live) if live.deleting => Check::Waiting("its instances are terminating".into()),
+                live => Check::Done(live.map(|live| ("arn", live.arn)).into_iter().collect()),
+            })
+        })
+        .await
+    }
+}
+
+impl ScalingGroups {
+    /// These names are the whole account's, so a namesake may have nothing to do with this cluster.
+    fn check_adoptable(&self, live: &LiveScalingGroup) -> Result<()> {
+        let (name, tag) = (&live.name, cluster_tag(self.scope.cluster()));
+        if let Some(group) = live.tags.get("eks:nodegroup-name") {
+            Err(Error::new(format!("the Auto Scaling group `{name}` belongs to the managed group `{group}`"))
+                .help(format!("adopt that with `type: managed` and `name: {group}`")))
+        } else if !live.tags.contains_key(&tag) {
+            Err(Error::new(format!("an Auto Scaling group `{name}` exists, and is not known to be of this cluster"))
+                .help(format!("choose another `name`, or, to adopt it, give it the tag {tag}=owned")))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+fn launches_as_wanted(spec: &ScalingGroupSpec, live: &Launching) -> bool {
+    let mut live = live.clone();
+    if let Some((live, wanted)) = live.template.as_mut().zip(spec.launching.template.as_ref())
+        && spec.version_alias.as_ref() == Some(&live.version)
+    {
+        live.version.clone_from(&wanted.version);
+    }
+    // An override that names the template's own type changes nothing.
+    if live.overrides == spec.instance_types {
+        live.overrides.clone_from(&spec.launching.overrides);
+    }
+    live == spec.launching
+}
+
+fn creation(name: &str, spec: ScalingGroupSpec) -> Step<Call> {
+    let inheritance = fleet::inheritance(&spec.start);
+    let initial = Some(spec.start.initial).filter(|initial| inheritance.is_none() && *initial != spec.bounds.min);
+    let fields = in_full(name, &spec.launching, spec.bounds, &spec.tags).with("size.initial", initial).added();
+    Step { notes: Vec::from_iter(inheritance), ..Step::new(Action::Create, Call::Create(Box::new(spec)), fields) }
+}
+
+fn in_full(name: &str, launching: &Launching, bounds: Bounds, tags: &Tags) -> Shown {
+    shown(launching, bounds).with("name", name).with("type", NodeGroupType::SelfManaged).tags(tags)
+}
+
+fn shown(launching: &Launching, bounds: Bounds) -> Shown {
+    Shown::default()
+        .template(launching.template.as_ref())
+        .with("instanceTypes", &launching.overrides)
+        .flag("spot", launching.spot)
+        .with("subnets", &launching.subnets)
+        .bounds(bounds)
+}

@@ -1,0 +1,79 @@
+//! An EKS add-on.
+
+use serde::{Deserialize, Serialize};
+
+use super::group::read_mark;
+use crate::manifest::{Manifest, Object, Version};
+use crate::model::{Spec, Tags};
+
+pub const CNI: &str = "vpc-cni";
+pub const DNS: &str = "coredns";
+pub const POD_IDENTITY_AGENT: &str = "eks-pod-identity-agent";
+
+/// The Kubernetes version that the add-on's version was chosen for. It tells an upgrade that has yet to reach the
+/// add-on from a newer default that nobody asked for.
+pub const KUBERNETES_TAG: &str = "eks-deploy/kubernetes";
+
+/// These run on every node, which is not Ready or of no use without them.
+pub fn precedes_nodes(name: &str) -> bool {
+    [CNI, "kube-proxy", POD_IDENTITY_AGENT].contains(&name)
+}
+
+/// Whether the manifest needs the Pod Identity agent without naming it.
+pub fn implies_agent(manifest: &Manifest) -> bool {
+    crate::model::identity::uses_pod_identity(manifest) && !manifest.addons.contains_key(POD_IDENTITY_AGENT)
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AddonSpec {
+    pub version: String,
+    pub kubernetes: Version,
+    /// Our entries. Others' are left alone.
+    pub values: Object,
+    pub role: Option<AddonRole>,
+    /// There is nowhere for its pods to run, so nothing waits for them.
+    pub stranded: bool,
+    /// The manifest does not name it, so anyone's will do.
+    pub implied: bool,
+    pub tags: Tags,
+}
+
+impl Spec for AddonSpec {
+    const KIND: &'static str = "addon";
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum AddonRole {
+    Irsa(String),
+    /// A role's ARN for each service account.
+    PodIdentity(std::collections::BTreeMap<String, String>),
+}
+
+#[derive(Clone, Debug)]
+pub struct LiveAddon {
+    pub name: String,
+    pub arn: String,
+    /// `CREATING`, `ACTIVE`, `UPDATING`, `DELETING`, `DEGRADED`, or one of those that end in `_FAILED`.
+    pub status: String,
+    pub issues: Vec<String>,
+    pub version: String,
+    pub values: Object,
+    pub role: Option<AddonRole>,
+    pub tags: Tags,
+}
+
+impl LiveAddon {
+    pub fn is_standing(&self) -> bool {
+        !matches!(self.status.as_str(), "DELETING" | "CREATE_FAILED" | "DELETE_FAILED")
+    }
+
+    pub fn chosen_for(&self) -> Option<Version> {
+        read_mark(&self.tags, KUBERNETES_TAG)
+    }
+}
+
+/// Orders versions such as `v1.19.2-eksbuild.5`.
+pub fn precedence(version: &str) -> Vec<u64> {
+    version.split(|c: char| !c.is_ascii_digit()).filter_map(|number| number.parse().ok()).collect()
+}

@@ -1,0 +1,75 @@
+//! An Auto Scaling group of nodes.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::group::{Bounds, Drain, Start, TemplateRef};
+use crate::model::{Spec, Tags};
+
+/// On a group from its creation until its nodes have been Ready. While it is there, the plan is to wait for them.
+pub const JOINING_TAG: &str = "eks-deploy/joining";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ScalingGroupSpec {
+    pub launching: Launching,
+    /// `$Latest` or `$Default`, if the manifest says so. A live group that says the same is left as it is.
+    pub version_alias: Option<String>,
+    /// The types and zones that its instances may have.
+    pub instance_types: Vec<String>,
+    pub zones: BTreeSet<String>,
+    pub bounds: Bounds,
+    pub start: Start,
+    pub drain: Drain,
+    pub windows: bool,
+    pub tags: Tags,
+    /// The tags that the group passes on to its instances, where no template of ours does.
+    pub propagated: BTreeSet<String>,
+}
+
+impl Spec for ScalingGroupSpec {
+    const KIND: &'static str = "scalingGroup";
+}
+
+/// What new instances are launched with.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Launching {
+    /// A live group may have a launch configuration instead.
+    pub template: Option<TemplateRef>,
+    /// Empty if the template's type is used.
+    pub overrides: Vec<String>,
+    pub spot: bool,
+    pub subnets: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct LiveScalingGroup {
+    pub name: String,
+    pub arn: String,
+    pub deleting: bool,
+    pub launching: Launching,
+    pub bounds: Bounds,
+    pub size: i32,
+    /// Without those that are on their way out.
+    pub instances: Vec<Instance>,
+    pub tags: Tags,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Instance {
+    pub id: String,
+    /// `Pending`, `InService`, `EnteringStandby`, `Standby` and more.
+    pub state: String,
+    pub template: Option<TemplateRef>,
+    pub instance_type: Option<String>,
+    pub zone: String,
+}
+
+impl ScalingGroupSpec {
+    /// Whether the group would launch an instance like this one.
+    pub fn fits(&self, instance: &Instance) -> bool {
+        instance.template == self.launching.template
+            && self.zones.contains(&instance.zone)
+            && instance.instance_type.as_ref().is_none_or(|kind| self.instance_types.contains(kind))
+    }
+}
