@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 use super::Expansion;
 use crate::error::{Error, Place, Result};
 use crate::manifest::{AccessPolicy, AccessType, Pairs};
-use crate::model::access_entry::{AccessEntrySpec, entry_type, type_word};
+use crate::model::access_entry::{AccessEntrySpec, entry_type, policy_name, type_word};
+use crate::model::identity::aws_auth::{AwsAuthRowSpec, row_arn};
 use crate::model::role::{RoleSpec, name_in};
 use crate::model::{Desired, Resource, Spec};
 use crate::plan::Key;
@@ -38,6 +39,16 @@ impl Grant {
             needs: Vec::new(),
             place: None,
         }
+    }
+
+    fn fits_aws_auth(&self, partition: &str) -> Result<()> {
+        let policy = self.policy.as_ref().map(|policy| policy.arn(partition));
+        let unknown = policy.as_deref().map(policy_name).filter(|name| name.parse::<AccessPolicy>().is_err());
+        let pattern = self.namespaces.iter().map(String::as_str).find(|namespace| namespace.contains('*'));
+        unknown.or(pattern).map_or(Ok(()), |what| {
+            Err(Error::new(format!("`{what}` needs access entries, and this cluster has only aws-auth"))
+                .help("set `cluster.authMode: API_AND_CONFIG_MAP`; or give `groups`, and bind them yourself"))
+        })
     }
 
     fn merge_into(&self, entry: &mut AccessEntrySpec, partition: &str) -> Result<()> {
@@ -72,24 +83,39 @@ impl Grant {
 impl Expansion<'_> {
     /// Returns what to wait for.
     pub fn grant(&mut self, grant: Grant) -> Result<Key> {
-        let principal = self.site.full_arn(&grant.principal);
+        let (site, principal) = (self.site, self.site.full_arn(&grant.principal));
+        let blank = AccessEntrySpec { entry_type: entry_type(grant.kind).to_owned(), ..AccessEntrySpec::default() };
+        let granted = if site.uses_access_entries {
+            let blank = AccessEntrySpec { tags: self.tags(&grant.address, &Pairs::new()), ..blank };
+            self.contribute(&principal, &grant, blank, |entry| {
+                grant.merge_into(entry, &site.partition)?;
+                let help = "for `system:masters`, write `policy: cluster-admin`; for nodes, set `type`";
+                entry.refusal().map_or(Ok(()), |why| Err(Error::new(why).help(help)))
+            })
+        } else {
+            let blank = AwsAuthRowSpec { entry: blank, superseded: false };
+            self.contribute(&row_arn(&principal), &grant, blank, |row| {
+                grant.fits_aws_auth(&site.partition)?;
+                grant.merge_into(&mut row.entry, &site.partition)
+            })
+        };
+        granted.map_err(|error| error.about(&grant.address).at(grant.place))
+    }
+
+    fn contribute<S: Spec>(
+        &mut self,
+        principal: &str,
+        grant: &Grant,
+        blank: S,
+        merge: impl FnOnce(&mut S) -> Result<()>,
+    ) -> Result<Key> {
         // A resource's needs are fixed when it is added, so those of later grants arrive through a milestone.
         let ready = Desired::milestone(&format!("principal {principal}"));
-        let needs = [self.cluster(), RoleSpec::key(name_in(&principal))];
+        let needs = [self.cluster(), RoleSpec::key(name_in(principal))];
         self.desired.hold(&ready, needs.into_iter().chain(grant.needs.iter().cloned()));
-
-        if self.desired.spec_mut::<AccessEntrySpec>(&principal).is_none() {
-            let spec = AccessEntrySpec {
-                entry_type: entry_type(grant.kind).to_owned(),
-                tags: self.tags(&grant.address, &Pairs::new()),
-                ..AccessEntrySpec::default()
-            };
-            self.desired.add(Resource::new(&principal, &grant.address, spec).needs([ready]).at(grant.place.clone()));
+        if self.desired.spec_mut::<S>(principal).is_none() {
+            self.desired.add(Resource::new(principal, &grant.address, blank).needs([ready]).at(grant.place.clone()));
         }
-        if let Some(entry) = self.desired.spec_mut(&principal) {
-            let merged = grant.merge_into(entry, &self.site.partition);
-            merged.map_err(|error| error.about(&grant.address).at(grant.place))?;
-        }
-        Ok(AccessEntrySpec::key(&principal))
+        self.desired.spec_mut(principal).map_or(Ok(()), merge).map(|()| S::key(principal))
     }
 }

@@ -1,8 +1,11 @@
 //! Expands `access`, `roles`, `serviceAccounts` and `storageClasses`.
 
 mod access;
+mod aws_auth;
 mod pod_role;
 mod roles;
+mod service_accounts;
+mod storage_classes;
 
 use serde::Serialize;
 
@@ -14,13 +17,14 @@ use crate::model::Site;
 use crate::plan::{Key, symbolic};
 
 pub fn expand(expansion: &mut Expansion) -> Result<()> {
-    Error::collect([roles::expand, access::expand].map(|section| section(expansion))).map(drop)
+    let sections = [roles::expand, access::expand, service_accounts::expand, storage_classes::expand];
+    Error::collect(sections.map(|section| section(expansion))).map(drop)
 }
 
 /// What depends on the grants and roles of every section.
 pub fn finish(expansion: &mut Expansion) -> Result<()> {
-    expansion.spare_oidc_provider();
-    Ok(())
+    expansion.keep_oidc_provider();
+    aws_auth::finish(expansion)
 }
 
 /// The values of `roles.*` and `serviceAccounts.*` references. `manifest` has only `aws.*` and `cluster.name` bound.
@@ -30,7 +34,7 @@ pub fn references(manifest: &Manifest, site: &Site) -> Vec<(String, String)> {
         [(format!("roles.{name}.name"), role.name), (format!("roles.{name}.arn"), role.arn)]
     });
     let of_accounts = manifest.service_accounts.iter().map(|(name, account)| {
-        let arn = pod_role::pod_role_arn(site, &format!("serviceAccounts/{name}"), &account.permissions);
+        let arn = pod_role::pod_role_arn(site, &service_accounts::address(name), &account.permissions);
         (format!("serviceAccounts.{name}.roleArn"), arn)
     });
     of_roles.chain(of_accounts).collect()

@@ -70,11 +70,11 @@ impl Expansion<'_> {
         Ok(PodRole { needs: provider.into_iter().chain([RoleSpec::key(name_in(&arn))]).collect(), arn })
     }
 
-    /// Settles what becomes of a provider that no section asked for.
-    pub(super) fn spare_oidc_provider(&mut self) {
+    /// Roles that are being disowned are left running, and may need the provider for that.
+    pub(super) fn keep_oidc_provider(&mut self) {
         let of_pods = |address: &String| address.starts_with("serviceAccounts") || address.starts_with("addons");
-        if !self.desired.disowns(PROVIDER_ADDRESS) {
-            self.oidc_provider(if self.manifest.disown.iter().any(of_pods) { Demand::Kept } else { Demand::Spare });
+        if self.manifest.disown.iter().any(of_pods) && !self.desired.disowns(PROVIDER_ADDRESS) {
+            self.oidc_provider(Demand::Kept);
         }
     }
 

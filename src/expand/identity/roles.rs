@@ -32,7 +32,7 @@ fn add(expansion: &mut Expansion, name: &str, role: &manifest::Role) -> Result<(
     let (address, place) = (address(name), expansion.place(&["roles", name]));
     let inline = inline_policies(expansion.context, &role.permissions);
     let inline = inline.map_err(|error| error.about(&address).at(place.clone()))?;
-    let trusted: Vec<_> = role.trust.iter().map(|principal| expansion.site.full_arn(principal)).collect();
+    let trusted = &role.trust;
     // IAM refuses to trust a role that does not exist yet.
     let own_name = named(expansion.site, name, role).name;
     let trusted_roles = trusted.iter().filter(|arn| arn.starts_with(&expansion.site.iam_arn("role/")));
@@ -42,7 +42,7 @@ fn add(expansion: &mut Expansion, name: &str, role: &manifest::Role) -> Result<(
         address,
         stem: name.to_owned(),
         name: role.permissions.role_name.clone(),
-        trust: trusting(&trusted),
+        trust: trusting(trusted),
         policies: role.permissions.policies.clone(),
         inline,
         tags: Pairs::new(),

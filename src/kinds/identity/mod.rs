@@ -1,6 +1,9 @@
 //! Who may use the cluster, and which roles its pods have.
 
 mod access_entry;
+mod auth_mode;
+mod aws_auth;
+mod default_class;
 mod managed;
 mod oidc_provider;
 mod pod_identity;
@@ -9,6 +12,7 @@ use std::rc::Rc;
 
 use super::Scope;
 use crate::engine::AnyKind;
+use crate::model::Claim;
 
 /// How many items of a list are described at the same time.
 const AT_ONCE: usize = 16;
@@ -17,7 +21,17 @@ const AT_ONCE: usize = 16;
 pub fn all(scope: &Rc<Scope>) -> Vec<Box<dyn AnyKind>> {
     vec![
         Box::new(access_entry::AccessEntries(scope.clone())),
+        Box::new(aws_auth::AwsAuthRows(scope.clone())),
+        Box::new(auth_mode::AuthModes(scope.clone())),
+        Box::new(default_class::SoleDefaults(scope.clone())),
         Box::new(oidc_provider::OidcProviders(scope.clone())),
         Box::new(pod_identity::PodIdentities(scope.clone())),
     ]
+}
+
+/// Whether the plan ends by deleting the cluster. Access then stays to the last, so that a run which is cut short can
+/// be finished.
+fn goes_with_cluster(scope: &Scope) -> bool {
+    let site = scope.site();
+    site.destroying && site.cluster.as_ref().is_some_and(|cluster| site.owner.claim(&cluster.tags) == Claim::Ours)
 }

@@ -84,18 +84,18 @@ impl Kind for OidcProviders {
                 let accept = Step::new(Action::Update, Call::AcceptSts { arn: arn() }, audience);
                 tag.filter(|_| *claim == Claim::Ours).into_iter().chain((!live.accepts_sts).then_some(accept)).collect()
             }
-            (Demand::Spare, Some(Found { claim: Claim::Ours, live, .. })) if !live.trusted_by_others => {
-                vec![delete(live).late()]
-            }
-            _ => Vec::new(),
+            (Demand::Kept, _) => Vec::new(),
         })
     }
 
-    /// It goes with its cluster. On someone else's cluster, it stays while their roles trust it.
+    /// While its cluster lives, it stays for as long as the roles of others trust it.
     fn remove(&self, found: &Found<Live>) -> Result<Vec<Step<Call>>> {
-        let cluster = self.0.site().cluster.as_ref();
-        let owns_cluster = cluster.is_some_and(|cluster| self.0.owner().claim(&cluster.tags) == Claim::Ours);
-        if found.live.trusted_by_others && !owns_cluster { self.disown(found) } else { Ok(vec![delete(&found.live)]) }
+        let arn = &found.live.arn;
+        if !found.live.trusted_by_others || super::goes_with_cluster(&self.0) {
+            let step = Step::new(Action::Delete, Call::Delete { arn: arn.clone() }, Fields::new().removed("arn", arn));
+            return Ok(vec![step.risk(Risk::Disruptive, "pods can no longer assume roles through IRSA")]);
+        }
+        if self.0.site().destroying { self.disown(found) } else { Ok(Vec::new()) }
     }
 
     fn disown(&self, found: &Found<Live>) -> Result<Vec<Step<Call>>> {
@@ -157,10 +157,4 @@ impl OidcProviders {
         });
         Ok(try_join_all(foreign).await?.contains(&true))
     }
-}
-
-fn delete(live: &Live) -> Step<Call> {
-    let step =
-        Step::new(Action::Delete, Call::Delete { arn: live.arn.clone() }, Fields::new().removed("arn", &live.arn));
-    step.risk(Risk::Disruptive, "pods can no longer assume roles through IRSA")
 }

@@ -34,10 +34,8 @@ impl Spec for OidcProviderSpec {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Demand {
     Needed,
-    /// Roles that are being disowned may still trust it.
+    /// It is neither created nor deleted.
     Kept,
-    /// If it is ours, it stays only while the roles of others trust it.
-    Spare,
 }
 
 /// A Pod Identity association. Its name is `namespace/service-account`.

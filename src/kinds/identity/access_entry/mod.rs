@@ -3,7 +3,7 @@
 //! EKS makes entries of its own for the creator, managed node groups and Fargate. They carry no owner, so they are
 //! never pruned.
 
-mod read;
+pub mod read;
 mod steps;
 #[cfg(test)]
 mod tests;
@@ -28,8 +28,8 @@ pub struct AccessEntries(pub Rc<Scope>);
 
 #[derive(Clone, Debug, Default)]
 pub struct Live {
-    arn: String,
-    entry: AccessEntrySpec,
+    pub arn: String,
+    pub entry: AccessEntrySpec,
     /// In seconds since 1970.
     created: i64,
     /// EKS ties an entry to its principal's id, so it is dead once that is deleted, even if the name comes back.
@@ -66,7 +66,7 @@ impl Kind for AccessEntries {
     }
 
     fn remove(&self, live: &Found<Live>) -> Result<Vec<Step<Call>>> {
-        Ok(vec![steps::delete(live)])
+        Ok(if super::goes_with_cluster(&self.0) { Vec::new() } else { vec![steps::delete(live)] })
     }
 
     fn disown(&self, live: &Found<Live>) -> Result<Vec<Step<Call>>> {
@@ -99,7 +99,7 @@ impl Kind for AccessEntries {
     }
 }
 
-async fn create(scope: &Scope, principal: &str, spec: &AccessEntrySpec, run: &Run<'_>) -> Result<()> {
+pub async fn create(scope: &Scope, principal: &str, spec: &AccessEntrySpec, run: &Run<'_>) -> Result<()> {
     let groups = (!spec.groups.is_empty()).then(|| spec.groups.iter().cloned().collect());
     let request = scope.aws.eks().create_access_entry().cluster_name(scope.cluster()).principal_arn(principal);
     let request = request.r#type(&spec.entry_type).set_username(spec.username.clone()).set_kubernetes_groups(groups);

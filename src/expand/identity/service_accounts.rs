@@ -1,0 +1,55 @@
+//! The `serviceAccounts` section.
+
+use serde_json::json;
+
+use super::{PodRole, PodRoleRequest};
+use crate::error::{Error, Result};
+use crate::expand::workloads::Objects;
+use crate::expand::{Expansion, milestones};
+use crate::manifest::{NamespacedName, Pairs, ServiceAccount, Via};
+use crate::model::Resource;
+use crate::model::identity::PodIdentitySpec;
+
+pub fn expand(expansion: &mut Expansion) -> Result<()> {
+    let manifest = expansion.manifest;
+    Error::collect(manifest.service_accounts.iter().map(|(name, account)| add(expansion, name, account))).map(drop)
+}
+
+pub fn address(name: &NamespacedName) -> String {
+    format!("serviceAccounts/{name}")
+}
+
+fn add(expansion: &mut Expansion, name: &NamespacedName, account: &ServiceAccount) -> Result<()> {
+    let (address, key) = (address(name), name.to_string());
+    let path = ["serviceAccounts", key.as_str()];
+    let place = expansion.place(&path);
+    let PodRole { arn, mut needs } = expansion.pod_role(PodRoleRequest {
+        address: &address,
+        path: &path,
+        accounts: std::slice::from_ref(name),
+        via: account.via,
+        permissions: &account.permissions,
+    })?;
+
+    let mut object = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name.name}});
+    match account.via {
+        Via::Irsa => object["metadata"]["annotations"] = json!({"eks.amazonaws.com/role-arn": arn}),
+        Via::PodIdentity => {
+            let address = format!("{address}/podIdentity");
+            let spec = PodIdentitySpec {
+                namespace: name.namespace.clone(),
+                service_account: name.name.clone(),
+                role_arn: arn,
+                tags: expansion.tags(&address, &Pairs::new()),
+            };
+            let association = Resource::new(&key, address, spec).needs(needs).needs([expansion.cluster()]);
+            needs = vec![expansion.desired.add(association.at(place.clone()))];
+        }
+    }
+    if account.create {
+        let objects = Objects::new(&address, vec![object]).namespace(&name.namespace).needs(needs.clone());
+        needs.push(expansion.objects(objects.at(place))?);
+    }
+    expansion.desired.hold(&milestones::platform(), needs);
+    Ok(())
+}
