@@ -9,12 +9,8 @@ pub const FIELDS: &[&str] = &[
     // nodeGroups
 
     // Fargate, add-ons and storage
-    "storageClasses",
 
     // identity
-    "access",
-    "roles",
-    "serviceAccounts",
 
     // Windows
     "windows",
