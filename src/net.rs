@@ -1,10 +1,12 @@
 //! The network settings that every client shares: proxies, and certificate authorities beyond the system's.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use hyper_util::client::proxy::matcher::Matcher;
+use ipnet::IpNet;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
@@ -56,6 +58,12 @@ pub fn http_client() -> Result<reqwest::ClientBuilder> {
         .connect_timeout(CONNECT_LIMIT)
         .read_timeout(Duration::from_secs(60))
         .tls_certs_merge(roots.cannot("use the CA bundle")?))
+}
+
+/// Whether packets to it leave all private networks.
+pub fn is_public(address: &IpAddr) -> bool {
+    let private = ["10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12", "192.168.0.0/16"];
+    address.is_ipv4() && !private.iter().flat_map(|range| range.parse::<IpNet>()).any(|range| range.contains(address))
 }
 
 /// The proxy that `HTTPS_PROXY` and `NO_PROXY` choose for an HTTPS address, with any credentials in it.

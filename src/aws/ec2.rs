@@ -1,14 +1,15 @@
 //! Tags, filters and security group rules, between our forms and EC2's.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 
 use aws_sdk_ec2::types::{Filter, IpPermission, ResourceType, SecurityGroup, Tag, TagSpecification};
 
 use super::{Aws, Sent};
 use crate::error::Result;
-use crate::model::Tags;
 use crate::model::security_group::{Peer, Rule};
 use crate::model::tags::TagChange;
+use crate::model::{Tags, network};
 
 pub fn filter(name: &str, values: impl IntoIterator<Item = impl Into<String>>) -> Filter {
     Filter::builder().name(name).set_values(Some(values.into_iter().map(Into::into).collect())).build()
@@ -28,7 +29,7 @@ pub fn tagged(kind: ResourceType, tags: &Tags) -> TagSpecification {
 }
 
 /// One rule for each peer of each permission.
-pub fn rules_of(group: &SecurityGroup) -> BTreeSet<Rule> {
+fn rules_of(group: &SecurityGroup) -> BTreeSet<Rule> {
     let id = group.group_id().unwrap_or_default();
     let ingress = rules_from(id, group.ip_permissions(), false);
     ingress.into_iter().chain(rules_from(id, group.ip_permissions_egress(), true)).collect()
@@ -67,6 +68,27 @@ pub fn permission_for(group_id: &str, rule: &Rule) -> IpPermission {
 }
 
 impl Aws {
+    /// Where the internet sees the VPC's private subnets come from.
+    pub async fn nat_addresses(&self, vpc_id: &str) -> Result<BTreeSet<IpAddr>> {
+        let request = self.ec2().describe_nat_gateways().filter(filter("vpc-id", [vpc_id]));
+        let reply = request.filter(filter("state", ["available"])).send().await.during("ec2:DescribeNatGateways")?;
+        let addresses = reply.nat_gateways().iter().flat_map(|gateway| gateway.nat_gateway_addresses());
+        Ok(addresses.filter_map(|address| address.public_ip()?.parse().ok()).collect())
+    }
+
+    /// Those that match all the filters.
+    pub async fn security_groups(&self, filters: Vec<Filter>) -> Result<Vec<network::SecurityGroup>> {
+        let groups = self.ec2().describe_security_groups().set_filters(Some(filters)).into_paginator().items();
+        let groups = groups.send().try_collect().await.during("ec2:DescribeSecurityGroups")?.into_iter();
+        let read = |group: SecurityGroup| network::SecurityGroup {
+            rules: rules_of(&group),
+            tags: tags_from(group.tags()),
+            id: group.group_id.unwrap_or_default(),
+            name: group.group_name.unwrap_or_default(),
+        };
+        Ok(groups.map(read).collect())
+    }
+
     pub async fn change_ec2_tags(&self, id: &str, change: &TagChange) -> Result<()> {
         if !change.remove.is_empty() {
             let keys = change.remove.iter().map(|key| Tag::builder().key(key).build()).collect();

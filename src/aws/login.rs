@@ -110,7 +110,7 @@ impl Login {
         let identity = match named {
             Some(identity) => identity,
             None => {
-                let caller = aws_sdk_sts::Client::new(&config).get_caller_identity().send().await;
+                let caller = client!(aws_sdk_sts, &config).get_caller_identity().send().await;
                 Identity::of(caller.during("sts:GetCallerIdentity")?.arn().unwrap_or_default())?
             }
         };
@@ -121,7 +121,7 @@ impl Login {
         let ambient =
             || self.config.credentials_provider().map(Source::Ambient).ok_or(Error::new("no AWS credentials"));
         let Some(role) = role.map(str::to_owned) else { return ambient() };
-        let sts = aws_sdk_sts::Client::new(&self.config);
+        let sts = client!(aws_sdk_sts, &self.config);
         let audience =
             if partition_of(&self.region) == "aws-cn" { "sts.amazonaws.com.cn" } else { "sts.amazonaws.com" };
         match JobToken::from_environment() {

@@ -1,5 +1,14 @@
 //! Clients for AWS, the credentials behind them, and what we keep in SSM.
 
+/// A client of one SDK, with our retries. Each SDK has its own types for the same settings.
+macro_rules! client {
+    ($sdk:ident, $config:expr) => {{
+        use $crate::aws::retries::{UnlessNeverAnswered, without_budget};
+        let config = $sdk::config::Builder::from($config).retry_partition(without_budget());
+        $sdk::Client::from_conf(config.retry_classifier(UnlessNeverAnswered::default()).build())
+    }};
+}
+
 pub mod cluster;
 pub mod compute;
 mod credentials;
@@ -10,6 +19,7 @@ mod lock;
 mod login;
 mod oidc;
 mod records;
+mod retries;
 mod token;
 
 use std::sync::{Arc, OnceLock};
@@ -42,7 +52,7 @@ macro_rules! clients {
 
         impl Aws {
             $(pub fn $name(&self) -> &$sdk::Client {
-                self.clients.$name.get_or_init(|| $sdk::Client::new(&self.config))
+                self.clients.$name.get_or_init(|| client!($sdk, &self.config))
             })*
         }
     };
@@ -55,5 +65,6 @@ clients!(
     eks: aws_sdk_eks,
     iam: aws_sdk_iam,
     kms: aws_sdk_kms,
-    ssm: aws_sdk_ssm
+    ssm: aws_sdk_ssm,
+    sts: aws_sdk_sts
 );

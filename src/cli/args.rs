@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use super::{apply, destroy, init, kubeconfig, plan, policy, token};
+use super::{apply, destroy, doctor, init, kubeconfig, plan, policy, token};
 use crate::deploy::{Deployment, Overrides};
 use crate::error::Result;
 use crate::manifest::{self, Origin};
@@ -42,6 +42,8 @@ pub enum Command {
     Init(init::Args),
     /// Print the IAM policy that planning or applying the manifest needs
     Policy(policy::Args),
+    /// Check that this runner can reach and use the cluster, and say why not
+    Doctor(doctor::Args),
     /// Print a kubeconfig for the cluster
     Kubeconfig(kubeconfig::Args),
     /// Print a token for the cluster, as a kubeconfig's `exec` expects it

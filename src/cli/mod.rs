@@ -4,6 +4,7 @@ mod apply;
 mod args;
 mod ci;
 mod destroy;
+mod doctor;
 mod init;
 mod kubeconfig;
 mod plan;
@@ -68,6 +69,7 @@ async fn run(command: Command, common: &Common, interrupt: &Interrupt) -> Result
         Command::Ci => ci::run(common, interrupt).await,
         Command::Init(args) => interrupt.or(init::run(common, &args)).await,
         Command::Policy(args) => policy::run(common, &args),
+        Command::Doctor(args) => interrupt.or(doctor::run(common, &args)).await,
         Command::Kubeconfig(args) => interrupt.or(kubeconfig::run(common, &args)).await,
         Command::Token(args) => interrupt.or(token::run(common, &args)).await,
         Command::Unlock => interrupt.or(tooling::unlock(common)).await,

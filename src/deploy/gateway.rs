@@ -8,34 +8,39 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use secrecy::SecretString;
 
+use super::diagnosis::{self, Evidence};
 use crate::aws::{Aws, Tokens};
 use crate::error::{Doing, Problem, Result};
 use crate::kubernetes::Connection;
 use crate::kubernetes::connection::{Failure, Gateway, Server};
 use crate::manifest::Manifest;
 use crate::model::cluster::{LiveCluster, UNOPENED_TAG};
+use crate::model::security_group::Peer;
 use crate::model::{Claim, Site};
 
 pub fn for_planning(aws: &Aws, manifest: &Manifest, site: &Site) -> Connection {
-    let gateway = Eks { looks_again: false, ..Eks::new(aws, site) };
+    let gateway = Eks { looks_again: false, ..Eks::new(aws, manifest, site) };
     Connection::new(Arc::new(gateway), &manifest.inventory_namespace, Duration::ZERO)
 }
 
 pub fn for_executing(aws: &Aws, manifest: &Manifest, site: &Site, patience: Duration) -> Connection {
-    Connection::new(Arc::new(Eks::new(aws, site)), &manifest.inventory_namespace, patience)
+    Connection::new(Arc::new(Eks::new(aws, manifest, site)), &manifest.inventory_namespace, patience)
 }
 
 struct Eks {
     aws: Aws,
     site: Site,
+    /// What `endpoint.allow` admits, if the cluster is this manifest's.
+    allowed: Vec<Peer>,
     tokens: Tokens,
     /// An apply changes the cluster, so what the plan saw of it will not do.
     looks_again: bool,
 }
 
 impl Eks {
-    fn new(aws: &Aws, site: &Site) -> Self {
-        Self { aws: aws.clone(), site: site.clone(), tokens: Tokens::new(aws, &site.owner.cluster), looks_again: true }
+    fn new(aws: &Aws, manifest: &Manifest, site: &Site) -> Self {
+        let (allowed, tokens) = (diagnosis::allowed(manifest, site), Tokens::new(aws, &site.owner.cluster));
+        Self { aws: aws.clone(), site: site.clone(), allowed, tokens, looks_again: true }
     }
 
     async fn cluster(&self) -> Result<Option<LiveCluster>> {
@@ -62,6 +67,8 @@ impl Gateway for Eks {
     }
 
     async fn explain(&self, failure: &Failure) -> Problem {
-        Problem::new(format!("cannot reach the cluster: {}", failure.detail))
+        let cluster = self.cluster().await.ok().flatten().or_else(|| self.site.cluster.clone()).unwrap_or_default();
+        let evidence = Evidence::gather(&self.aws, &self.site, cluster, self.allowed.clone(), Some(failure)).await;
+        diagnosis::explain(failure, &evidence)
     }
 }

@@ -1,6 +1,8 @@
 //! The flow from a loaded manifest to a plan, and from a plan to a report.
 
 mod apply;
+mod diagnosis;
+pub mod doctor;
 mod gateway;
 mod kinds;
 mod proposal;
@@ -153,7 +155,9 @@ impl Deployment {
         };
         let scope = Rc::new(Scope { aws: aws.clone(), kubernetes, context: context.clone() });
         let planned = engine::plan(&kinds::all(&scope), &desired, &self.owner.manifest, self.target()).await?;
-        Ok(Proposal { planned, context })
+        let proposal = Proposal { planned, context };
+        proposal.spares_neighbours()?;
+        Ok(proposal)
     }
 
     async fn cluster_lock(&self) -> Result<Lock> {

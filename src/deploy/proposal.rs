@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use itertools::Itertools;
 use serde_json::{Map, Value};
 
 use crate::aws::Identity;
@@ -54,6 +55,18 @@ impl Proposal {
     pub(super) fn leaves_no_cluster(&self) -> bool {
         let mut of_cluster = self.plan().operations.iter().filter(|operation| operation.key.kind == ClusterSpec::KIND);
         of_cluster.next().map_or(self.context.site.cluster.is_none(), |operation| operation.action == Action::Delete)
+    }
+
+    /// Other manifests would lose all that they have in a cluster that goes.
+    pub(super) fn spares_neighbours(&self) -> Result<()> {
+        let site = &self.context.site;
+        let on_this_cluster = format!("{}/{}/", site.owner.region, site.owner.cluster);
+        let users = self.planned.neighbours.iter().filter_map(|owner| owner.strip_prefix(&on_this_cluster)).join(", ");
+        if users.is_empty() || site.cluster.is_none() || !self.leaves_no_cluster() {
+            return Ok(());
+        }
+        Err(Error::new(format!("other manifests still use cluster `{}`: {users}", site.owner.cluster))
+            .help("destroy those first"))
     }
 
     pub(super) fn changes_access(&self) -> bool {

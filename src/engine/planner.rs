@@ -4,7 +4,7 @@
 //! the first.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 
 use futures::future::join_all;
@@ -19,12 +19,15 @@ use crate::plan::symbolic::{self, Known};
 use crate::plan::{Action, Key, Operation, Plan, Target};
 
 /// A plan, with what it takes to run it.
+#[derive(Default)]
 pub struct Planned {
     pub plan: Plan,
     /// Grows as the plan is executed.
     pub known: Known,
     /// The address of each wanted resource.
     pub addresses: BTreeMap<Key, String>,
+    /// The other owners of what was found.
+    pub neighbours: BTreeSet<String>,
     pub(super) tasks: Vec<Task>,
 }
 
@@ -59,7 +62,7 @@ pub async fn plan(kinds: &[Box<dyn AnyKind>], desired: &Desired, name: &str, tar
     let sightings = Error::collect(join_all(kinds.iter().map(|kind| kind.sight(desired))).await)?;
     let plan = Plan { name: name.to_owned(), target, warnings: desired.warnings.clone(), ..Plan::default() };
     let mut planner = Planner {
-        planned: Planned { plan, known: Known::default(), addresses: BTreeMap::new(), tasks: Vec::new() },
+        planned: Planned { plan, ..Planned::default() },
         kinds: HashMap::new(),
         found: BTreeMap::new(),
         removals: BTreeMap::new(),
@@ -87,7 +90,7 @@ struct Planner<'a> {
 
 impl<'a> Planner<'a> {
     fn take_in(&mut self, kind: &'static str, rank: usize, sighting: &'a dyn Sighting) {
-        let Planned { plan, known, .. } = &mut self.planned;
+        let Planned { plan, known, neighbours, .. } = &mut self.planned;
         plan.gaps.extend(sighting.gap().filter(|gap| !plan.gaps.contains(gap)).cloned());
         for warning in sighting.warnings() {
             plan.warnings.extend((!plan.warnings.contains(warning)).then(|| warning.clone()));
@@ -95,6 +98,9 @@ impl<'a> Planner<'a> {
         for found in sighting.found() {
             let key = Key { kind, name: found.name.clone() };
             found.outputs.iter().for_each(|(output, value)| known.learn(&key, output, value.clone()));
+            if let Claim::Other(owner) = &found.claim {
+                neighbours.insert(owner.clone());
+            }
             self.found.insert(key, found);
         }
         self.kinds.insert(kind, (rank, sighting));

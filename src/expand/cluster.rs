@@ -9,7 +9,7 @@ use crate::error::{Error, Problem, Result};
 use crate::manifest::{AccessPolicy, AccessType, AuthMode, IpFamily, Pairs, PublicAccess};
 use crate::model::cluster::{ClusterSpec, EVERYWHERE, Endpoint, OpeningSpec, Settings};
 use crate::model::network::SubnetTagSpec;
-use crate::model::security_group::{self, ENDPOINT_ADDRESS, Peer, Rule, SecurityGroupSpec};
+use crate::model::security_group::{self, ENDPOINT_ADDRESS, Rule, SecurityGroupSpec};
 use crate::model::{Resource, Spec, role};
 use crate::plan::Key;
 
@@ -146,10 +146,7 @@ fn endpoint(expansion: &Expansion) -> Endpoint {
 fn endpoint_group(expansion: &mut Expansion) -> Result<Option<Key>> {
     let Expansion { manifest, site, .. } = *expansion;
     let place = manifest.place(&["cluster", "endpoint", "allow"]);
-    let peers = match &manifest.cluster.endpoint.allow {
-        Some(allowed) => Error::collect(allowed.iter().map(|peer| site.network.peer(peer))),
-        None => Ok(site.network.cidrs.iter().map(|cidr| Peer::Cidr(cidr.to_string())).collect()),
-    };
+    let peers = site.network.allowed(manifest.cluster.endpoint.allow.as_deref());
     let peers = peers.map_err(|error| error.at(place.clone()))?;
     if !manifest.cluster.endpoint.private || peers.is_empty() {
         return Ok(None);

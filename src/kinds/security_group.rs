@@ -8,7 +8,7 @@ use aws_sdk_ec2::types::ResourceType;
 use serde::{Deserialize, Serialize};
 
 use super::{Scope, disown_step, lockout, tag_step};
-use crate::aws::ec2::{filter, permission_for, rules_of, tagged, tags_from};
+use crate::aws::ec2::{filter, permission_for, tagged, tags_from};
 use crate::aws::{Fault, Sent, Tolerate};
 use crate::engine::{Check, Found, Kind, Observation, Outputs, Run, Step};
 use crate::error::{Error, Result};
@@ -141,14 +141,8 @@ impl Kind for SecurityGroups {
 
 impl SecurityGroups {
     async fn read(&self, name: &str) -> Result<Option<SecurityGroup>> {
-        let request = self.0.aws.ec2().describe_security_groups().filters(filter("group-name", [name]));
-        let reply = request.filters(filter("vpc-id", [&self.0.site().network.vpc_id])).send().await;
-        Ok(reply.during("ec2:DescribeSecurityGroups")?.security_groups().first().map(|group| SecurityGroup {
-            id: group.group_id().unwrap_or_default().to_owned(),
-            name: name.to_owned(),
-            rules: rules_of(group),
-            tags: tags_from(group.tags()),
-        }))
+        let filters = vec![filter("group-name", [name]), filter("vpc-id", [&self.0.site().network.vpc_id])];
+        Ok(self.0.aws.security_groups(filters).await?.pop())
     }
 
     /// A call for each rule, since one duplicate fails all that are sent with it.

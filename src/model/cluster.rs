@@ -50,12 +50,17 @@ impl Endpoint {
         }
     }
 
+    pub fn admits(&self, address: &std::net::IpAddr) -> bool {
+        self.ranges().any(|range| range.contains(address))
+    }
+
+    fn ranges(&self) -> impl Iterator<Item = ipnet::IpNet> {
+        self.public.iter().flat_map(|cidr| cidr.parse())
+    }
+
     /// Whether the public side admits all that `other`'s does.
     pub fn covers(&self, other: &Self) -> bool {
-        let parsed =
-            |endpoint: &Self| -> Vec<ipnet::IpNet> { endpoint.public.iter().flat_map(|cidr| cidr.parse()).collect() };
-        let ours = parsed(self);
-        parsed(other).iter().all(|theirs| ours.iter().any(|ours| ours.contains(theirs)))
+        other.ranges().all(|theirs| self.ranges().any(|ours| ours.contains(&theirs)))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The user's VPC, as it was read, and how the manifest's words pick from it.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 
 use ipnet::IpNet;
 use itertools::Itertools;
@@ -23,6 +24,7 @@ pub struct Network {
 #[derive(Clone, Debug, Default)]
 pub struct Subnet {
     pub id: String,
+    pub cidr: Option<IpNet>,
     pub zone: String,
     pub zone_id: String,
     /// It has a route to an internet gateway.
@@ -113,6 +115,18 @@ impl Network {
             manifest::Peer::SecurityGroup(word) if is_id(word) => Ok(Peer::Group(word.clone())),
             manifest::Peer::SecurityGroup(word) => self.security_group_id(word).map(Peer::Group),
         }
+    }
+
+    /// The peers that `endpoint.allow` stands for: by default, the whole VPC.
+    pub fn allowed(&self, allow: Option<&[manifest::Peer]>) -> Result<Vec<Peer>> {
+        match allow {
+            Some(allowed) => Error::collect(allowed.iter().map(|peer| self.peer(peer))),
+            None => Ok(self.cidrs.iter().map(|cidr| Peer::Cidr(cidr.to_string())).collect()),
+        }
+    }
+
+    pub fn contains(&self, address: &IpAddr) -> bool {
+        self.cidrs.iter().any(|cidr| cidr.contains(address))
     }
 
     fn subnet_named(&self, word: &str) -> Result<&Subnet> {

@@ -3,10 +3,10 @@
 use aws_sdk_ec2::types::{RouteTable, Vpc};
 use itertools::Itertools;
 
-use crate::aws::ec2::{filter, rules_of, tags_from};
+use crate::aws::ec2::{filter, tags_from};
 use crate::aws::{Aws, Sent};
 use crate::error::{Error, Result};
-use crate::model::network::{Network, SecurityGroup, Subnet};
+use crate::model::network::{Network, Subnet};
 
 pub async fn vpcs(aws: &Aws) -> Result<Vec<Vpc>> {
     Ok(aws.ec2().describe_vpcs().into_paginator().items().send().try_collect().await.during("ec2:DescribeVpcs")?)
@@ -39,7 +39,7 @@ pub async fn read(aws: &Aws, vpc: &Vpc) -> Result<Network> {
     let (subnets, tables, groups) = futures::join!(
         aws.ec2().describe_subnets().filters(in_vpc()).into_paginator().items().send().try_collect(),
         aws.ec2().describe_route_tables().filters(in_vpc()).into_paginator().items().send().try_collect(),
-        aws.ec2().describe_security_groups().filters(in_vpc()).into_paginator().items().send().try_collect(),
+        aws.security_groups(vec![in_vpc()]),
     );
     let tables = tables.during("ec2:DescribeRouteTables")?;
     let subnets = subnets.during("ec2:DescribeSubnets")?.into_iter().map(|subnet| {
@@ -47,6 +47,7 @@ pub async fn read(aws: &Aws, vpc: &Vpc) -> Result<Network> {
         Subnet {
             public: is_public(&tables, &id),
             id,
+            cidr: subnet.cidr_block().and_then(|cidr| cidr.parse().ok()),
             zone: subnet.availability_zone().unwrap_or_default().to_owned(),
             zone_id: subnet.availability_zone_id().unwrap_or_default().to_owned(),
             assigns_public_ips: subnet.map_public_ip_on_launch == Some(true),
@@ -54,12 +55,6 @@ pub async fn read(aws: &Aws, vpc: &Vpc) -> Result<Network> {
             free_addresses: subnet.available_ip_address_count.unwrap_or_default(),
             tags: tags_from(subnet.tags()),
         }
-    });
-    let groups = groups.during("ec2:DescribeSecurityGroups")?.into_iter().map(|group| SecurityGroup {
-        rules: rules_of(&group),
-        tags: tags_from(group.tags()),
-        id: group.group_id.unwrap_or_default(),
-        name: group.group_name.unwrap_or_default(),
     });
     let associated = vpc.cidr_block_association_set().iter().filter(|block| {
         block.cidr_block_state().and_then(|state| state.state()).is_none_or(|state| state.as_str() == "associated")
@@ -69,7 +64,7 @@ pub async fn read(aws: &Aws, vpc: &Vpc) -> Result<Network> {
         vpc_name: name(vpc),
         cidrs: cidrs.filter_map(|cidr| cidr.parse().ok()).sorted().dedup().collect(),
         subnets: subnets.sorted_by(|a, b| a.id.cmp(&b.id)).collect(),
-        security_groups: groups.collect(),
+        security_groups: groups?,
         vpc_id,
     })
 }

@@ -2,13 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use ipnet::IpNet;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{Call, Update, eks};
-use crate::aws::Sent;
-use crate::aws::ec2::filter;
 use crate::engine::{Run, Step};
 use crate::error::{Problem, Result};
 use crate::kinds::{Scope, lockout};
@@ -132,19 +129,14 @@ pub async fn warnings(scope: &Scope, wanted: &Settings, cluster: &LiveCluster) -
     if was == next {
         return Ok(warnings);
     }
-    if next.public.is_empty() && was.private && scope.kubernetes.runner_is_outside(&network.cidrs).await? {
+    if next.public.is_empty() && was.private && scope.kubernetes.goes_over_internet().await? {
         let message =
             "this runner reaches the cluster over the internet, so turning the public endpoint off cuts it off";
         warnings.push(Problem::new(message).help(format!("apply from a runner in VPC `{}`", network.label())));
     }
     if !next.private && !next.public.contains(EVERYWHERE) {
-        let request = scope.aws.ec2().describe_nat_gateways().filter(filter("vpc-id", [&network.vpc_id]));
-        let reply = request.send().await.during("ec2:DescribeNatGateways")?;
-        let addresses = reply.nat_gateways().iter().flat_map(|gateway| gateway.nat_gateway_addresses());
-        let allowed: Vec<IpNet> = next.public.iter().flat_map(|cidr| cidr.parse()).collect();
-        let addresses = addresses.filter_map(|address| address.public_ip()?.parse::<std::net::IpAddr>().ok());
-        let refused =
-            addresses.filter(|address| !allowed.iter().any(|cidr| cidr.contains(address))).sorted().join(", ");
+        let addresses = scope.aws.nat_addresses(&network.vpc_id).await?;
+        let refused = addresses.iter().filter(|address| !next.admits(address)).join(", ");
         if !refused.is_empty() {
             let message = format!(
                 "nodes and runners in the VPC would be cut off: they come from {refused}, which `endpoint.public` leaves out"

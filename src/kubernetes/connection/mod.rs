@@ -12,6 +12,7 @@ use tokio::sync::OnceCell;
 pub use self::probe::{Failure, Stage};
 use crate::engine::retry;
 use crate::error::{Error, Problem, Result};
+use crate::net;
 
 #[derive(Clone, Debug)]
 pub struct Server {
@@ -87,11 +88,10 @@ impl Connection {
         Ok(probe::connect(&server, &self.gateway, &self.namespace).await.map(drop))
     }
 
-    /// With private access on, the endpoint's name leads into the VPC only for those who are in it.
-    pub async fn runner_is_outside(&self, vpc: &[ipnet::IpNet]) -> Result<bool> {
+    /// Whether the endpoint's name leads from here to addresses on the internet.
+    pub async fn goes_over_internet(&self) -> Result<bool> {
         let Some(server) = self.gateway.server().await? else { return Ok(false) };
-        let addresses = probe::addresses(&server).await;
-        Ok(!addresses.is_empty() && !addresses.iter().any(|address| vpc.iter().any(|cidr| cidr.contains(address))))
+        Ok(probe::addresses(&server).await.iter().any(net::is_public))
     }
 
     pub async fn explain(&self, failure: &Failure) -> Problem {
