@@ -22,6 +22,11 @@ fn each_source_of_credentials_is_used_and_renewed() {
     let without_keys = "env -u AWS_ACCESS_KEY_ID -u AWS_SECRET_ACCESS_KEY eks-deploy plan -f minimal.yaml";
     sandbox.run(without_keys).fails().says("cannot find AWS credentials").says("--profile");
 
+    step("the account guard");
+    sandbox.write("guarded.yaml", sandbox.read("minimal.yaml") + "aws: {account: 012345678901}\n");
+    let guarded = sandbox.run("eks-deploy plan -f guarded.yaml").fails();
+    guarded.says("guarded.yaml:7:").says("for account 012345678901").says("arn:aws:iam::123456789012:user/admin");
+
     step("a named profile wins over keys in the environment");
     let (id, secret) = (sandbox.env("AWS_ACCESS_KEY_ID"), sandbox.env("AWS_SECRET_ACCESS_KEY"));
     let source = format!("[profile keys]\naws_access_key_id = {id}\naws_secret_access_key = {secret}\n");

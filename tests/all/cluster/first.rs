@@ -103,7 +103,6 @@ fn mistakes_name_the_place_the_cause_and_the_fix() {
             "no role `none`",
             "create the role",
         ),
-        ("region: eu-west-1", "region: eu-west-1\n  account: \"012345678901\"", 6, "012345678901", "help:"),
         ("  version: \"1.34\"\n  vpc: main", "  existing: true", 10, "does not exist", "leave out `existing`"),
     ] {
         step(new);
