@@ -1,8 +1,8 @@
 //! Who may use the cluster, and which roles its pods have.
 
-mod access_entry;
+pub mod access_entry;
 mod auth_mode;
-mod aws_auth;
+pub mod aws_auth;
 mod default_class;
 mod managed;
 mod oidc_provider;
