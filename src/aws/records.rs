@@ -62,6 +62,17 @@ impl Records {
         Ok(())
     }
 
+    /// Deletes every record under the path, at any depth.
+    pub async fn clear(&self) -> Result<()> {
+        let pages = self.aws.ssm().get_parameters_by_path().path(&self.path).recursive(true).into_paginator().send();
+        let pages = pages.try_collect().await.during("ssm:GetParametersByPath")?;
+        let names = pages.iter().flat_map(|page| page.parameters()).filter_map(|parameter| parameter.name());
+        for name in names.filter_map(|name| name.strip_prefix(&self.path)?.strip_prefix('/')) {
+            self.delete(name).await?;
+        }
+        Ok(())
+    }
+
     async fn write(&self, name: &str, value: &impl Serialize, overwrite: bool) -> Result<()> {
         // SSM refuses a value with `{{`, which in JSON can only stand inside a string.
         let value = serde_json::json!(value).to_string().replace("{{", "{\\u007b");

@@ -7,7 +7,7 @@ use clap::CommandFactory;
 use super::Common;
 use super::args::Cli;
 use crate::error::Result;
-use crate::{deploy, manifest, render};
+use crate::{ci, deploy, manifest, render};
 
 pub async fn validate(common: &Common) -> Result<ExitCode> {
     let loaded = deploy::validate(&common.request()).await?;
@@ -16,10 +16,14 @@ pub async fn validate(common: &Common) -> Result<ExitCode> {
 }
 
 pub async fn unlock(common: &Common) -> Result<ExitCode> {
-    render::stdout(&match common.deployment().await?.unlock().await? {
+    let deployment = common.deployment().await?;
+    render::stdout(&match deployment.unlock().await? {
         Some(holder) => format!("Took the lock from {holder}. If that is still running, it stops within seconds."),
         None => "The cluster is not locked.".to_owned(),
     });
+    if let Some(request) = ci::release_hold(&deployment).await? {
+        render::stdout(&format!("{request} no longer holds this manifest."));
+    }
     Ok(ExitCode::SUCCESS)
 }
 

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::{Deployment, Goal, Proposal};
+use crate::aws::Records;
 use crate::engine::{Interrupt, Progress};
 use crate::error::Result;
 use crate::plan::{Plan, Report};
@@ -53,6 +54,9 @@ impl Deployment {
                 }
             };
             let report = self.execute(&mut proposal, &lock, progress, interrupt).await?;
+            if goal == Goal::Nothing && report.succeeded() {
+                Records::new(self.applier().await?, self.owner.records_path()).clear().await?;
+            }
             Ok(Applied { proposal, report })
         };
         let applied: Result<Applied> = under_lock.await;

@@ -157,6 +157,10 @@ impl Deployment {
         let planned = engine::plan(&kinds::all(&scope), &desired, &self.owner.manifest, self.target()).await?;
         let proposal = Proposal { planned, context };
         proposal.spares_neighbours()?;
+        if let Some(gap) = proposal.plan().gaps.first().filter(|_| goal == Goal::Nothing) {
+            // What is in the cluster goes first, or its load balancers would be left behind.
+            return Err(Error::from(gap.clone()).about("nothing can be destroyed"));
+        }
         Ok(proposal)
     }
 

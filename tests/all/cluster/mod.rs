@@ -5,6 +5,7 @@ mod endpoints;
 mod first;
 mod lock;
 mod settings;
+mod survival;
 
 use serde_json::Value;
 

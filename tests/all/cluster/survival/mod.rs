@@ -1,0 +1,120 @@
+//! Kills, throttling and server errors lead to the same end as an undisturbed run.
+
+mod account;
+
+use proptest::prelude::Rng;
+use proptest::test_runner::{RngAlgorithm, TestRng};
+
+use self::account::{assert_same, listing};
+use crate::support::{Sandbox, step};
+
+const MANIFEST: &str = "
+version: 1
+name: life
+vars: {version: '1.33', type: t3.medium}
+aws:
+  roles: {plan: 'arn:aws:iam::123456789012:role/plan', apply: 'arn:aws:iam::123456789012:role/deploy'}
+cluster: {version: '{{ vars.version }}', vpc: main}
+nodeGroups:
+  managed: {instanceTypes: ['{{ vars.type }}'], size: {min: 1, max: 2}}
+  own: {type: self-managed, instanceTypes: ['{{ vars.type }}'], size: {min: 1, max: 2}}
+kubernetes:
+  - {name: web, namespace: web, files: [k8s/web.yaml]}
+";
+
+/// A cluster's life: each stage's name, and the flags that lead to it.
+const STAGES: [(&str, &str); 4] = [
+    ("creation", "apply --yes"),
+    ("upgrade", "apply --yes --var version=1.34"),
+    ("node replacement", "apply --yes --var version=1.34 --var type=m5.large"),
+    ("destroy", "destroy --confirm life --var version=1.34 --var type=m5.large"),
+];
+
+/// Goes through the stages, each killed after its share of `kills` writes and then run again. Gives each stage's end
+/// state, and the number of writes of its last run.
+fn live(sandbox: &Sandbox, kills: [Option<usize>; 4]) -> Vec<(String, usize)> {
+    let stages = STAGES.iter().zip(kills).map(|((stage, command), kill)| {
+        step(&format!("{stage}, killed after {kill:?} writes"));
+        if let Some(writes) = kill {
+            let killed =
+                sandbox.run(&format!("sandbox fault --after-writes {writes} --kill $$ && exec eks-deploy {command}"));
+            // The number of writes varies a little, since the lock is renewed by the clock.
+            assert!([137, 0].contains(&killed.code), "{killed}");
+            // Waiting for the lock to expire has a test of its own.
+            sandbox.sh("sandbox fault --clear && eks-deploy unlock");
+        }
+        sandbox.reset_calls();
+        sandbox.sh(&format!("eks-deploy {command}"));
+        let writes = sandbox.writes().len();
+        if let Some(flags) = command.strip_prefix("apply --yes") {
+            sandbox.assert_no_changes(&format!("eks-deploy.yaml {flags}"));
+        }
+        (listing(sandbox), writes)
+    });
+    stages.collect()
+}
+
+/// A seeded sample of the points to kill at. With `SOAK=1` all of them, and with `SOAK=2/3` every third from the second.
+#[test]
+fn a_killed_run_is_completed_by_the_next() {
+    let sandbox = Sandbox::start();
+    sandbox.write("eks-deploy.yaml", MANIFEST);
+    let empty = listing(&sandbox);
+    let undisturbed = live(&sandbox, [None; 4]);
+    assert_same(&undisturbed[3].0, &empty, "after destroy");
+
+    let writes = [0, 1, 2, 3].map(|stage| undisturbed[stage].1);
+    let rounds: Vec<_> = if let Ok(soak) = std::env::var("SOAK") {
+        let (first, stride) = soak.split_once('/').map_or((1, 1), |(a, b)| (a.parse().unwrap(), b.parse().unwrap()));
+        let all = (first..=writes.into_iter().max().unwrap()).step_by(stride);
+        all.map(|kill| writes.map(|writes| (kill <= writes).then_some(kill))).collect()
+    } else {
+        let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &[8; 32]);
+        (0..2).map(|_| writes.map(|writes| Some(1 + random.next_u32() as usize % writes))).collect()
+    };
+    for kills in rounds {
+        for (stage, ((actual, _), (expected, _))) in live(&sandbox, kills).iter().zip(&undisturbed).enumerate() {
+            assert_same(actual, expected, &format!("{} after {kills:?}", STAGES[stage].0));
+        }
+    }
+}
+
+#[test]
+fn throttling_and_server_errors_are_ridden_out() {
+    let sandbox = Sandbox::start();
+    let key = sandbox.aws("kms create-key --query KeyMetadata.KeyId");
+    sandbox.aws(&format!("kms create-alias --alias-name alias/eks-secrets --target-key-id {key}"));
+    let trust = sandbox.aws("iam get-role --role-name plan --query Role.AssumeRolePolicyDocument");
+    sandbox.aws(&format!("iam create-role --role-name developers --assume-role-policy-document '{trust}'"));
+    let empty = listing(&sandbox);
+    sandbox.apply("platform.yaml");
+    let undisturbed = listing(&sandbox);
+
+    step("destroy shows first, and spares a cluster that another manifest uses");
+    let destroy = |flags: &str| sandbox.run(&format!("eks-deploy destroy -f platform.yaml {flags}"));
+    sandbox.reset_calls();
+    destroy("").succeeds().says("nodeGroups/general").says("--confirm platform");
+    destroy("--confirm other").fails().says("nothing was deleted");
+    assert!(sandbox.writes().is_empty());
+    let object = "{apiVersion: v1, kind: ConfigMap, metadata: {name: guest, namespace: default}}";
+    let guest = format!(
+        "version: 1\nname: guest\ncluster: {{name: platform, existing: true}}\nkubernetes: [{{name: a, objects: [{object}]}}]\n"
+    );
+    sandbox.write("guest.yaml", guest);
+    sandbox.apply("guest.yaml");
+    destroy("--confirm platform").fails().says("other manifests still use cluster `platform`: guest");
+    sandbox.sh("eks-deploy destroy -f guest.yaml --confirm guest");
+    assert_same(&listing(&sandbox), &undisturbed, "after the guest has left");
+    destroy("--confirm platform").succeeds();
+    assert_same(&listing(&sandbox), &empty, "after destroy");
+
+    step("30% throttled, 10% failing after taking effect");
+    sandbox.sh("sandbox fault --throttle 0.3 --errors 0.1 --seed 1");
+    sandbox.reset_calls();
+    sandbox.apply("platform.yaml");
+    sandbox.sh("sandbox fault --clear");
+    let calls = sandbox.calls();
+    assert!(calls.iter().any(|call| call.write && call.status >= 500) && calls.iter().any(|call| call.status == 429));
+    assert_same(&listing(&sandbox), &undisturbed, "under faults");
+    sandbox.assert_no_changes("platform.yaml");
+}
