@@ -3,7 +3,7 @@
 mod addons;
 mod fargate;
 pub mod node_groups;
-mod scaling_groups;
+pub mod scaling_groups;
 pub mod templates;
 
 fn text(value: Option<&str>) -> String {

@@ -27,10 +27,14 @@ impl Aws {
     }
 }
 
+pub fn uses_spot(policy: &asg::MixedInstancesPolicy) -> bool {
+    let on_demand = policy.instances_distribution().and_then(|it| it.on_demand_percentage_above_base_capacity);
+    on_demand.is_some_and(|percent| percent < 100)
+}
+
 fn read(group: &AutoScalingGroup) -> LiveScalingGroup {
     let policy = group.mixed_instances_policy();
     let mixed = policy.and_then(|policy| policy.launch_template());
-    let on_demand = policy.and_then(|it| it.instances_distribution()?.on_demand_percentage_above_base_capacity);
     let subnets = group.vpc_zone_identifier().unwrap_or_default().split(',').map(str::trim);
     let staying =
         |instance: &Instance| !instance.state.starts_with("Terminat") && !instance.state.starts_with("Detach");
@@ -44,7 +48,7 @@ fn read(group: &AutoScalingGroup) -> LiveScalingGroup {
                 .or(group.launch_template())
                 .map(reference),
             overrides: mixed.iter().flat_map(|it| it.overrides()).filter_map(|it| it.instance_type.clone()).collect(),
-            spot: on_demand.is_some_and(|percent| percent < 100),
+            spot: policy.is_some_and(uses_spot),
             subnets: subnets.filter(|id| !id.is_empty()).map(str::to_owned).collect(),
         },
         bounds: Bounds { min: group.min_size.unwrap_or_default(), max: group.max_size.unwrap_or_default() },

@@ -84,6 +84,11 @@ pub fn expand<'a>(expansion: &mut Expansion<'a>, key: &'a str, facts: &'a GroupF
         predecessors,
         place: expansion.place(&["nodeGroups", key]),
     };
+    let users_image = facts.has_own_image() && facts.images.newest_ami.is_none();
+    if users_image && succession::upgraded_from(expansion.site).is_some() {
+        let help = format!("see that it is an image for Kubernetes {}", expansion.site.version);
+        group.warn(expansion, "its image is your choice, so its nodes do not follow the upgrade by themselves", &help);
+    }
     let identity = identity::expand(expansion, &group)?;
     let mut needs: Vec<Key> = [expansion.cluster(), node_addons()].into_iter().chain(identity.needs.clone()).collect();
     let template: Option<TemplateRef> = match &facts.launch {

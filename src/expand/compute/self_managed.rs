@@ -8,7 +8,8 @@ use crate::expand::{Expansion, milestones};
 use crate::manifest::{Pairs, TemplateVersion};
 use crate::model::compute::Launch;
 use crate::model::compute::group::{
-    Bounds, DRAIN_TIMEOUT_TAG, Drain, MAX_UNAVAILABLE_TAG, TemplateRef, cluster_tag, mark, node_template_tags,
+    Bounds, DRAIN_TIMEOUT_TAG, Drain, MAX_UNAVAILABLE_TAG, NODE_TEMPLATE_TAGS, TemplateRef, cluster_tag, mark,
+    node_template_tags,
 };
 use crate::model::compute::self_managed::{Launching, ScalingGroupSpec};
 use crate::plan::Key;
@@ -38,7 +39,10 @@ pub fn expand(expansion: &mut Expansion, group: &Group, template: Option<Templat
     let mut own: Pairs = discovery.map(|(key, value)| (key, value.to_owned())).into();
     own.extend(node_template_tags(&settings.labels, &settings.taints.iter().cloned().collect()));
     if settings.os.is_windows() {
-        own.extend(node_template_tags(&[("kubernetes.io/os".into(), "windows".into())].into(), &[].into()));
+        // A Windows pod asks for an address, and a node has those of its one interface, less its own.
+        let addresses = (group.facts.machine.addresses - 1).to_string();
+        own.insert(format!("{NODE_TEMPLATE_TAGS}resources/vpc.amazonaws.com/PrivateIPv4Address"), addresses);
+        own.insert(format!("{NODE_TEMPLATE_TAGS}label/kubernetes.io/os"), "windows".to_owned());
     }
     own.extend(settings.tags.clone());
     let mut tags = expansion.tags(&group.address, &own);

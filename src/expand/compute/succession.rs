@@ -8,7 +8,7 @@ use crate::error::Problem;
 use crate::expand::Expansion;
 use crate::manifest::{NodeGroup, NodeGroupType, Version};
 use crate::model::compute::group::{self, Bounds, GroupName, NODE_TEMPLATE_TAGS, TemplateRef, node_template_tags};
-use crate::model::{Claim, Tags, tags};
+use crate::model::{Claim, Site, Tags, tags};
 
 /// A live group of ours, of either type.
 #[derive(Clone)]
@@ -65,6 +65,7 @@ pub fn ours<'a>(expansion: &Expansion<'a>) -> Vec<Predecessor<'a>> {
     let is_scheduling = |key: &str| {
         key.strip_prefix(NODE_TEMPLATE_TAGS)
             .is_some_and(|rest| rest.starts_with("label/") || rest.starts_with("taint/"))
+            && !key.ends_with("/kubernetes.io/os")
     };
     let self_managed = live.scaling_groups.iter().filter(|group| !group.deleting).map(|group| Predecessor {
         name: GroupName { kind: NodeGroupType::SelfManaged, name: group.name.clone() },
@@ -78,11 +79,15 @@ pub fn ours<'a>(expansion: &Expansion<'a>) -> Vec<Predecessor<'a>> {
     managed.chain(self_managed).collect()
 }
 
+/// The cluster's present version, if the plan raises it.
+pub fn upgraded_from(site: &Site) -> Option<Version> {
+    site.cluster.as_ref()?.settings.version.parse().ok().filter(|present| *present < site.version)
+}
+
 /// Refuses to move the control plane on while nodes have yet to reach its present version.
 pub fn laggards(expansion: &Expansion) -> Vec<Problem> {
     let (site, lookups) = (expansion.site, &expansion.context.compute);
-    let present = site.cluster.as_ref().and_then(|cluster| cluster.settings.version.parse::<Version>().ok());
-    let Some(present) = present.filter(|present| *present < site.version) else { return Vec::new() };
+    let Some(present) = upgraded_from(site) else { return Vec::new() };
 
     let managed = lookups.live.node_groups.iter().filter(|group| group.is_standing());
     let managed = managed.filter_map(|group| Some((&group.name, group.software.version?)));

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fleet::Fleet;
 use super::shown::Shown;
-use super::{SETTLE_LIMIT, failure, health};
+use super::{SETTLE_LIMIT, failure, health, unadoptable};
 use crate::aws::cluster::{tags_for, when_ready};
 use crate::aws::{Sent, Tolerate};
 use crate::engine::{Check, Found, Kind, Observation, Outputs, Run, Step};
@@ -17,7 +17,7 @@ use crate::kinds::{Scope, disown_step, tag_step};
 use crate::manifest::Pairs;
 use crate::model::compute::fargate::{LiveProfile, Profile, ProfileSpec};
 use crate::model::tags::TagChange;
-use crate::model::{Resource, role};
+use crate::model::{Claim, Resource, role};
 use crate::plan::symbolic::Known;
 use crate::plan::{Action, Risk};
 
@@ -68,6 +68,9 @@ impl Kind for Profiles {
             let fields = shown(&spec.profile).with("name", name).tags(&spec.tags).added();
             return Ok(vec![Step::new(Action::Create, Call::Create(spec.clone()), fields).excludes(ONE_AT_A_TIME)]);
         };
+        if has_failed(live) && *claim != Claim::Ours {
+            return Err(unadoptable(name, &live.status, &live.issues));
+        }
         let fields = shown(&live.profile).to(&shown(&spec.profile));
         let replacement = if has_failed(live) {
             let why = format!("it is deleted and created again, as it is {}", health(&live.status, &live.issues));

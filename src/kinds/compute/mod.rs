@@ -46,6 +46,11 @@ fn failure(status: &str, issues: &[String]) -> Error {
     Error::new(format!("EKS reports it as {}", health(status, issues))).help("mend the cause and apply again")
 }
 
+fn unadoptable(name: &str, status: &str, issues: &[String]) -> Error {
+    Error::new(format!("`{name}` cannot be adopted, as it is {}", health(status, issues)))
+        .help("delete it, or choose another `name`")
+}
+
 fn degraded(address: &str, status: &str, issues: &[String]) -> Option<Problem> {
     (status == "DEGRADED").then(|| Problem::new(format!("{address}: EKS reports it as {}", health(status, issues))))
 }

@@ -114,6 +114,8 @@ pub struct Machine {
     pub arm: bool,
     pub accelerator: Accelerator,
     pub efa_interfaces: i32,
+    /// Of one network interface.
+    pub addresses: i32,
 }
 
 #[derive(Clone, Debug, Default)]

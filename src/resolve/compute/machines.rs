@@ -48,6 +48,7 @@ pub async fn resolve(subject: Subject<'_>, group: &NodeGroup) -> Result<Machine>
     }
     Ok(Machine {
         arm: !arm.is_empty(),
+        addresses: types.iter().filter_map(|it| it.network_info()?.ipv4_addresses_per_interface).min().unwrap_or(1),
         accelerator: types.iter().map(accelerator).find(|it| *it != Accelerator::None).unwrap_or_default(),
         efa_interfaces: types.iter().map(efa_interfaces).min().filter(|_| group.efa).unwrap_or_default(),
     })

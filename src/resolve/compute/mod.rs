@@ -21,6 +21,9 @@ type Reading<'a> = Shared<LocalBoxFuture<'a, Result<Live>>>;
 
 pub async fn resolve(aws: &Aws, loaded: &Loaded, site: &Site) -> Result<Lookups> {
     let manifest = &loaded.manifest;
+    if site.destroying {
+        return Ok(Lookups { live: live(aws, manifest, site).await?, ..Lookups::default() });
+    }
     let reading = live(aws, manifest, site).boxed_local().shared();
     let groups = manifest.node_groups.iter().map(async |(key, group)| {
         let facts = groups::resolve(groups::Subject { aws, manifest, site, key }, group, reading.clone()).await;

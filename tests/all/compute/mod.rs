@@ -1,1 +1,13 @@
-//! Tests of compute.
+//! Node groups, Fargate profiles and add-ons.
+
+mod addons;
+mod adoption;
+mod fargate;
+mod fields;
+mod platform;
+mod recovery;
+mod refusals;
+mod replacement;
+mod rig;
+mod user_data;
+mod windows;

@@ -60,7 +60,7 @@ impl Addons {
     async fn send_update(&self, spec: &AddonSpec, live: &LiveAddon, run: &Run<'_>) -> Result<()> {
         let (cluster, name) = (self.scope.cluster(), &live.name);
         let values = values::updated(&live.values, &live.tags, &spec.values);
-        // What is left out stays as it is, so a role is taken away with an empty value.
+        // An IRSA role that is left out is taken away, whereas associations stay unless an empty list is sent.
         let (old, new) = (live.role.as_ref(), spec.role.as_ref());
         let request = (self.scope.aws.eks().update_addon().cluster_name(cluster).addon_name(name))
             .addon_version(&spec.version)
@@ -68,7 +68,7 @@ impl Addons {
             .set_configuration_values(
                 (!values.is_empty() || !live.values.is_empty()).then(|| json!(values).to_string()),
             )
-            .set_service_account_role_arn(irsa(new).or_else(|| irsa(old).map(|_| String::new())))
+            .set_service_account_role_arn(irsa(new))
             .set_pod_identity_associations(associations(new).or_else(|| associations(old).map(|_| Vec::new())));
         let reply = when_ready(run, &NEW_ROLE, async || request.clone().send().await.during("eks:UpdateAddon")).await?;
         if spec.stranded {

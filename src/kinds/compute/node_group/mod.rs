@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fleet::{self, Evacuation, Fleet};
 use super::shown::{Shown, name_drain_fields};
-use super::{SETTLE_LIMIT, degraded, failure, health};
+use super::{SETTLE_LIMIT, degraded, failure, health, unadoptable};
 use crate::engine::{Check, Found, Kind, Observation, Outputs, Run, Step};
 use crate::error::{Error, Result};
 use crate::kinds::{Scope, disown_step, tag_step};
@@ -68,12 +68,10 @@ impl Kind for NodeGroups {
             return Ok(vec![creation(Action::Create, &want.name, spec)]);
         };
         if !live.is_standing() {
-            let state = health(&live.status, &live.issues);
             if *claim != Claim::Ours {
-                return Err(Error::new(format!("`{}` cannot be adopted, as it is {state}", live.name))
-                    .help("delete it, or choose another `name`"));
+                return Err(unadoptable(&live.name, &live.status, &live.issues));
             }
-            let why = format!("it is deleted and created again, as it is {state}");
+            let why = format!("it is deleted and created again, as it is {}", health(&live.status, &live.issues));
             return Ok(vec![creation(Action::Replace, &want.name, spec).risk(Risk::Disruptive, why)]);
         }
         check_immutable(&spec, live)?;

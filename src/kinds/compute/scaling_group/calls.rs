@@ -9,6 +9,7 @@ use aws_sdk_autoscaling::types::{
 
 use super::ScalingGroups;
 use crate::aws::cluster::IAM_LAG;
+use crate::aws::compute::scaling_groups::uses_spot;
 use crate::aws::{Fault, Sent, Tolerate};
 use crate::engine::{Run, retry};
 use crate::error::Result;
@@ -45,7 +46,16 @@ impl ScalingGroups {
         launching: Option<&Launching>,
         bounds: Option<Bounds>,
     ) -> Result<()> {
-        let (template, policy) = launching.map(launch_for).unwrap_or_default();
+        let (template, mut policy) = launching.map(launch_for).unwrap_or_default();
+        if let Some(policy) = &mut policy {
+            let request = self.scope.aws.autoscaling().describe_auto_scaling_groups().auto_scaling_group_names(name);
+            let reply = request.send().await.during("autoscaling:DescribeAutoScalingGroups")?;
+            reply
+                .auto_scaling_groups()
+                .iter()
+                .filter_map(|it| it.mixed_instances_policy())
+                .for_each(|live| keep_tuning(policy, live));
+        }
         let request = (self.scope.aws.autoscaling().update_auto_scaling_group().auto_scaling_group_name(name))
             .set_launch_template(template)
             .set_mixed_instances_policy(policy)
@@ -114,6 +124,19 @@ fn launch_for(launching: &Launching) -> (Option<LaunchTemplateSpecification>, Op
     let policy =
         MixedInstancesPolicy::builder().launch_template(mixed.build()).instances_distribution(distribution.build());
     (None, Some(policy.build()))
+}
+
+/// An adopted policy may have weights, or a share of On-Demand instances, for which the manifest has no words.
+fn keep_tuning(policy: &mut MixedInstancesPolicy, live: &MixedInstancesPolicy) {
+    if uses_spot(policy) == uses_spot(live) {
+        policy.instances_distribution.clone_from(&live.instances_distribution);
+    }
+    let live = live.launch_template().map(LaunchTemplate::overrides).unwrap_or_default();
+    for wanted in policy.launch_template.iter_mut().flat_map(|template| template.overrides.iter_mut().flatten()) {
+        if let Some(same) = live.iter().find(|live| live.instance_type == wanted.instance_type) {
+            wanted.clone_from(same);
+        }
+    }
 }
 
 fn tags_for(group: &str, tags: &Tags, propagated: &BTreeSet<String>) -> Vec<Tag> {

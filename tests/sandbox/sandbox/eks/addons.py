@@ -162,6 +162,7 @@ def update_addon(call: Call) -> Json:
         addon.poll()
         raise in_use(f"Addon {addon.name} cannot be updated as it is currently in {status} state")
     changes = {key: params[key] or None for key in SETTINGS if key in params}
+    changes.setdefault("serviceAccountRoleArn", None)  # left out, the add-on goes back to the node's role
     _check(call, cluster, addon.data | changes)
 
     def change() -> None:
@@ -173,7 +174,7 @@ def update_addon(call: Call) -> Json:
             _set_associations(cluster, addon, params["podIdentityAssociations"])
 
     return addon.begin_update(
-        call, "AddonUpdate", {key[0].upper() + key[1:]: value for key, value in changes.items()}, change
+        call, "AddonUpdate", {key[0].upper() + key[1:]: value for key, value in changes.items() if value}, change
     )
 
 

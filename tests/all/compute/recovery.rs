@@ -1,0 +1,82 @@
+//! Whatever stops an apply, the next one completes it.
+
+use serde_json::json;
+
+use super::replacement::web;
+use super::rig::{FILE, Rig, group};
+use crate::support::step;
+
+#[test]
+fn nodes_that_fail_to_launch_are_reported_and_made_good() {
+    let rig = Rig::start(json!({"nodeGroups": {"g": {"size": {"min": 1}}}}));
+    for kind in ["managed", "self-managed"] {
+        step(kind);
+        rig.sh("sandbox fault --no-capacity c5.large");
+        let old = rig.look("instances g InstanceId");
+        rig.patch(group("g", json!({"type": kind, "instanceTypes": ["c5.large"]})));
+        rig.try_apply().fails().says("nodeGroups/g").says("capacity");
+        assert_eq!(rig.look("instances g InstanceId"), old, "the predecessor stays");
+        rig.sh("sandbox fault --clear");
+        rig.converge();
+        rig.sees("instances g InstanceType", "c5.large");
+        rig.patch(group("g", json!({"instanceTypes": null})));
+        rig.converge();
+    }
+
+    step("a failed roll of a managed group is tried again");
+    rig.patch(group("g", json!({"type": "managed"})));
+    rig.converge();
+    rig.patch(group("g", json!({"metadataHops": 2})));
+    rig.sh("sandbox fault --failed-updates 1");
+    rig.try_apply().fails().says("Failed");
+    rig.plans(&["update nodeGroups/g disruptive"]);
+    rig.converge();
+}
+
+/// Each run is killed one write after the last, so every prefix of the work is a state that a run starts from.
+#[test]
+fn a_replacement_survives_a_kill_after_every_write() {
+    let one = json!({"min": 1, "max": 3});
+    let rig = Rig::start(json!({
+        "nodeGroups": {"managed": {"size": one}, "own": {"type": "self-managed", "size": one}},
+        "kubernetes": web(),
+    }));
+    let inventory = "instances managed InstanceId | wc -w; instances own InstanceId | wc -w; scaling own '[MinSize,MaxSize,DesiredCapacity]'; \
+         aws ec2 describe-launch-templates --query 'length(LaunchTemplates)'; aws iam list-roles --query 'length(Roles)'; \
+         aws autoscaling describe-auto-scaling-groups --query 'length(AutoScalingGroups)'; nodes kubernetes.io/os .spec.unschedulable";
+    let before = rig.look(inventory);
+    for patch in [
+        json!({"nodeGroups": {"managed": {"metadataHops": 2}, "own": {"metadataHops": 2}}, "addons": {"coredns": {"values": {"replicaCount": 1}}}}),
+        json!({"nodeGroups": {"managed": {"instanceTypes": ["m5.large"]}, "own": {"instanceTypes": ["m5.large"]}}, "addons": null}),
+    ] {
+        step(&patch.to_string());
+        rig.patch(patch);
+        rig.reset_calls();
+        let mut writes = 1;
+        for run in 0.. {
+            assert!(run < 200, "the runs make no headway");
+            if rig.apply_killed_after(writes, FILE).code != 137 {
+                break;
+            }
+            // Taking the lock comes first, and a drain repeats the evictions that a budget refuses.
+            let moved = rig.writes().iter().any(|call| call.service != "ssm" && call.status < 300);
+            writes = if moved { 1 } else { writes + 1 };
+            rig.sh(&format!("eks-deploy unlock -f {FILE}"));
+            rig.reset_calls();
+        }
+        rig.assert_no_changes(FILE);
+        rig.sees(inventory, &before);
+    }
+    assert_eq!(
+        rig.look("instances own '[InstanceType,MetadataOptions.HttpPutResponseHopLimit][]' | cut -d' ' -f1"),
+        "m5.large"
+    );
+
+    step("throttling and lost answers are ridden out");
+    rig.patch(json!({"nodeGroups": {"managed": {"type": "self-managed"}, "own": {"metadataHops": 3}}}));
+    rig.sh("sandbox fault --throttle 0.3 --errors 0.1");
+    rig.apply(FILE);
+    rig.sh("sandbox fault --clear");
+    rig.assert_no_changes(FILE);
+    rig.sees("instances managed InstanceId | wc -w; instances own InstanceId | wc -w", "1 1");
+}

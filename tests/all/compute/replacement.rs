@@ -1,0 +1,160 @@
+//! Nodes are replaced and upgraded while the application stays available.
+
+use serde_json::{Value, json};
+
+use super::rig::{FILE, Rig, group};
+use crate::support::{Running, step};
+
+pub fn web() -> Value {
+    json!([{"name": "web", "namespace": "web", "files": ["k8s/web.yaml"]}])
+}
+
+/// Follows `web`'s pods through the API server's watch, so that no moment escapes it.
+struct Watcher(Running);
+
+impl Watcher {
+    fn start(rig: &Rig) -> Self {
+        let state = r#"{.type} {.object.metadata.name} {.object.status.conditions[?(@.type=="Ready")].status}{.object.metadata.deletionTimestamp}{"\n"}"#;
+        let mut watch =
+            rig.spawn(&format!("exec kubectl get pods -n web --watch --output-watch-events -o 'jsonpath={state}'"));
+        watch.wait_for("True");
+        Self(watch)
+    }
+
+    /// Pods were moved, and one was always Ready and not terminating.
+    #[track_caller]
+    fn saw_no_outage(mut self) {
+        assert!(self.0.is_running(), "{}", self.0.output());
+        let events = self.0.output().stdout;
+        let mut available = std::collections::BTreeSet::new();
+        for event in events.lines() {
+            match event.split(' ').collect::<Vec<_>>()[..] {
+                ["ADDED" | "MODIFIED", pod, "True"] => drop(available.insert(pod)),
+                [_, pod, _] => drop(available.remove(pod)),
+                _ => {}
+            }
+            assert!(!available.is_empty(), "no pod was available at `{event}` of\n{events}");
+        }
+        assert!(events.contains("DELETED"), "no pod moved:\n{events}");
+    }
+}
+
+#[test]
+fn an_upgrade_takes_the_control_plane_then_add_ons_then_nodes() {
+    let one = json!({"min": 1, "max": 3});
+    let rig = Rig::start(json!({
+        "cluster": {"version": "1.33"},
+        "nodeGroups": {
+            "managed": {"size": one},
+            "own": {"type": "self-managed", "os": "bottlerocket", "size": one},
+            "windows": {"os": "windows-2022-core", "instanceTypes": ["m5.large"], "size": one, "taints": ["os=windows:NoSchedule"]},
+        },
+        "fargateProfiles": {"jobs": {"selectors": [{"namespace": "jobs"}]}},
+        "kubernetes": web(),
+    }));
+    let upgrade = || json!({"cluster": {"version": "1.34"}});
+    let pinning = |mut patch: Value| {
+        patch["cluster"] = upgrade()["cluster"].clone();
+        patch
+    };
+    rig.refuses(pinning(group("managed", json!({"image": "1.33.2-20261201"}))), &["pin an image for 1.34"]);
+    rig.refuses(
+        pinning(json!({"addons": {"coredns": {"version": "v1.10.3-eksbuild.1"}}})),
+        &["not offered for Kubernetes 1.34"],
+    );
+
+    let watcher = Watcher::start(&rig);
+    rig.patch(upgrade());
+    let plan = rig.plan(FILE);
+    rig.reset_calls();
+    rig.sh(&format!("eks-deploy apply -f {FILE} --plan {}", plan.id()));
+    rig.assert_no_changes(FILE);
+    watcher.saw_no_outage();
+    let mut order: Vec<_> = rig
+        .writes()
+        .into_iter()
+        .filter(|call| call.status < 300)
+        .filter_map(|call| match call.action.as_str() {
+            "UpdateClusterVersion" => Some("cluster"),
+            "UpdateAddon" => Some("add-ons"),
+            "UpdateNodegroupVersion" | "EnterStandby" => Some("nodes"),
+            _ => None,
+        })
+        .collect();
+    order.dedup();
+    assert_eq!(order, ["cluster", "add-ons", "nodes"]);
+    rig.sees("nodes kubernetes.io/os .status.nodeInfo.kubeletVersion | xargs -n1 | cut -d. -f2", "34 34 34");
+    assert_eq!(rig.look("addon kube-proxy addonVersion"), "v1.34.0-eksbuild.1");
+
+    step("after someone else's upgrade, add-ons and nodes must catch up before the next");
+    rig.aws("eks update-cluster-version --name rig --kubernetes-version 1.35");
+    rig.sees("aws eks describe-cluster --name rig --query 'cluster.[version,status]' --output text", "1.35 ACTIVE");
+    rig.patch(json!({"cluster": {"version": "1.35"}}));
+    let plan = rig.plan(FILE);
+    for address in ["addons/coredns", "nodeGroups/managed", "nodeGroups/own", "nodeGroups/windows"] {
+        plan.assert_has(address, "update");
+    }
+}
+
+#[test]
+fn a_managed_group_is_replaced_without_an_outage() {
+    replaces_without_an_outage("managed", "self-managed");
+}
+
+#[test]
+fn a_self_managed_group_is_replaced_without_an_outage() {
+    replaces_without_an_outage("self-managed", "managed");
+}
+
+fn replaces_without_an_outage(kind: &str, other_kind: &str) {
+    let settings = json!({"type": kind, "size": {"min": 1, "max": 4}, "labels": {"pool": "web"}});
+    let rig = Rig::start(json!({"nodeGroups": {"old": settings}, "kubernetes": web()}));
+    rig.look("aws autoscaling set-desired-capacity --auto-scaling-group-name $(scaling_name old) --desired-capacity 2");
+    let ready = r#"nodes pool=web '.status.conditions[?(@.type=="Ready")].status'"#;
+    let names = "nodes pool=web .metadata.name";
+    rig.sees(ready, "True True");
+    let replace = |name: &str, patch: Value| {
+        step(name);
+        let (old, watcher) = (rig.look(names), Watcher::start(&rig));
+        rig.patch(patch);
+        rig.converge();
+        watcher.saw_no_outage();
+        rig.sees(ready, "True True");
+        assert!(rig.look(names).split(' ').all(|node| !old.split(' ').any(|old| old == node)));
+    };
+    replace("a rename", json!({"nodeGroups": {"old": null, "g": settings}}));
+    replace("a new instance type", group("g", json!({"instanceTypes": ["m5.large"]})));
+    replace("a new template", group("g", json!({"volume": {"size": 40}})));
+
+    step("a stuck drain names the pod and the budget, and deletes nothing");
+    let budget =
+        |least: u32| rig.sh(&format!(r#"kubectl patch pdb web -n web -p '{{"spec":{{"minAvailable":{least}}}}}'"#));
+    let pods = || rig.sh("kubectl get pods -n web -o name");
+    rig.patch(json!({"kubernetes": null, "disown": ["kubernetes/web"], "nodeGroups": {"g": {"drainTimeout": "3s"}}}));
+    rig.converge();
+    budget(2);
+    rig.sees("kubectl get pdb web -n web -o 'jsonpath={.status.currentHealthy} {.status.disruptionsAllowed}'", "2 0");
+    let before = pods();
+    for patch in [json!({"volume": {"size": 60}}), json!({"volume": {"size": 40}, "instanceTypes": ["c5.large"]})] {
+        rig.patch(group("g", patch));
+        rig.try_apply()
+            .fails()
+            .says("pod web/web-")
+            .says("PodDisruptionBudget web/web, which needs 2 healthy pods and has 2");
+        assert_eq!(pods(), before);
+        assert_eq!(rig.look("nodes pool=web .spec.unschedulable"), "");
+    }
+
+    step("and the next apply goes on from there");
+    rig.patch(group("g", json!({"drainTimeout": null})));
+    budget(1);
+    rig.converge();
+    rig.sees("instances g InstanceType", "c5.large c5.large");
+
+    replace("the other type", group("g", json!({"type": other_kind})));
+
+    step("the last group goes though its pods have nowhere to go");
+    rig.patch(json!({"nodeGroups": null}));
+    rig.converge();
+    rig.sees(names, "");
+}
