@@ -29,16 +29,17 @@ fn rig(kind: &str) -> Rig {
 fn shared_cases(rig: &Rig) -> Vec<Case> {
     let key = rig.sh("aws kms describe-key --key-id alias/ebs --query KeyMetadata.Arn --output text");
     let rolls = |fields, probe: &str, expected: &str| case(g(fields), &[TEMPLATE, ROLLED], probe, expected);
-    let with_rules = |fields, probe, expected| {
-        case(g(fields), &["create nodeGroups/g/securityGroup none", TEMPLATE, ROLLED], probe, expected)
-    };
     vec![
         rolls(
             json!({"volume": {"size": 80, "type": "gp2", "kmsKey": "alias/ebs"}}),
             "template g 'BlockDeviceMappings[0].Ebs.[VolumeSize,VolumeType,KmsKeyId]'",
             &format!("80 gp2 {key}"),
         ),
-        rolls(json!({"volume": {"encrypted": false}}), "template g BlockDeviceMappings[0].Ebs.Encrypted", "False"),
+        rolls(
+            json!({"volume": {"encrypted": false, "kmsKey": null}}),
+            "template g BlockDeviceMappings[0].Ebs.Encrypted",
+            "False",
+        ),
         rolls(
             json!({"metadataHops": 2}),
             "template g 'MetadataOptions.[HttpPutResponseHopLimit,HttpTokens]'",
@@ -63,13 +64,15 @@ fn shared_cases(rig: &Rig) -> Vec<Case> {
             r#"template g "TagSpecifications[].Tags[?Key=='backup'][].Value""#,
             "no daily",
         ),
-        with_rules(
-            json!({"ingress": [{"from": "10.8.0.0/16", "ports": "30000-32767"}]}),
+        case(
+            g(json!({"ingress": [{"from": "10.8.0.0/16", "ports": "30000-32767"}]})),
+            &["create nodeGroups/g/securityGroup none", TEMPLATE, ROLLED],
             "rules g 'IpPermissions[].[IpProtocol,FromPort,ToPort,IpRanges[0].CidrIp][]'",
             "tcp 30000 32767 10.8.0.0/16",
         ),
-        with_rules(
-            json!({"egress": [{"to": "ci-runner", "ports": 5432}]}),
+        case(
+            g(json!({"egress": [{"to": "ci-runner", "ports": 5432}]})),
+            &["update nodeGroups/g/securityGroup none"],
             "rules g 'IpPermissionsEgress[].[IpProtocol,FromPort][]'",
             "tcp 5432",
         ),
@@ -144,7 +147,8 @@ fn every_field_of_a_managed_group() {
             ..case(g(json!({"image": "1.34.2-20261101"})), &[ROLLED], "managed g releaseVersion", "1.34.2-20261101")
         },
     ];
-    shared_cases(&rig).into_iter().chain(cases).for_each(|case| rig.round_trip(case));
+    rig.round_trips(shared_cases(&rig));
+    cases.into_iter().for_each(|case| rig.round_trip(case));
 
     step("a newer image is only news, and neither a roll nor a successor takes it");
     assert_warns(&rig.plan(FILE), "image: 1.34.2-20261201");
@@ -250,7 +254,8 @@ fn every_field_of_a_self_managed_group() {
             ..case(g(json!({"image": "1.34.2-20261101"})), &[TEMPLATE, ROLLED], "template g ImageId", &ami)
         },
     ];
-    shared_cases(&rig).into_iter().chain(cases).for_each(|case| rig.round_trip(case));
+    rig.round_trips(shared_cases(&rig));
+    cases.into_iter().for_each(|case| rig.round_trip(case));
     assert_warns(&rig.plan(FILE), &format!("image: {}", rig.ami("1.34-v20261201")));
 
     step("labels and taints reach the nodes, and the cluster autoscaler");

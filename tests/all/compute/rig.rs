@@ -163,17 +163,28 @@ impl Rig {
     /// Plans, applies, checks, reverts and checks again.
     #[track_caller]
     pub fn round_trip(&self, case: Case) {
-        step(&case.patch.to_string());
-        let original = self.look(&case.probe);
-        assert_ne!(original, case.expected, "the probe must tell the change");
-        let before = self.patch(case.patch);
-        let plan = self.plans(&case.plan);
-        self.sh(&format!("eks-deploy apply -f {FILE} --plan {}", plan.id()));
-        self.assert_no_changes(FILE);
-        self.sees(&case.probe, &case.expected);
+        self.round_trips(vec![case]);
+    }
+
+    /// The same for changes that add up, with one revert of them all.
+    #[track_caller]
+    pub fn round_trips(&self, cases: Vec<Case>) {
+        let before = self.patch(json!({}));
+        let originals: Vec<_> = cases.iter().map(|case| self.look(&case.probe)).collect();
+        for (case, original) in cases.iter().zip(&originals) {
+            step(&case.patch.to_string());
+            assert_ne!(*original, case.expected, "the probe must tell the change");
+            self.patch(case.patch.clone());
+            let plan = self.plans(&case.plan);
+            self.sh(&format!("eks-deploy apply -f {FILE} --plan {}", plan.id()));
+            self.assert_no_changes(FILE);
+            self.sees(&case.probe, &case.expected);
+        }
         self.set(before);
         self.converge();
-        self.sees(&case.probe, if case.kept { &case.expected } else { &original });
+        for (case, original) in cases.iter().zip(&originals) {
+            self.sees(&case.probe, if case.kept { &case.expected } else { original });
+        }
     }
 
     /// A role that EC2 or Fargate may assume. Returns its ARN.

@@ -125,7 +125,7 @@ def launch_problem(region: Region, data: Json, types: list[str], subnets: list[A
         group = region.ec2.get_security_group_from_id(name)
         if group is None or group.vpc_id != subnets[0].vpc_id:
             return f"The security group '{name}' does not exist in VPC '{subnets[0].vpc_id}'"
-    if "KeyName" in data and data["KeyName"] not in region.ec2.keypairs:
+    if "KeyName" in data and data["KeyName"] not in region.ec2.key_pairs:
         return f"The key pair '{data['KeyName']}' does not exist"
     if placement := data.get("Placement", {}).get("GroupName"):
         if placement not in region.placement_groups:
