@@ -91,7 +91,7 @@ impl Request {
 }
 
 /// The server reads an apply as YAML, which refuses or folds some characters that JSON may leave unescaped.
-fn readable_as_yaml(json: &str) -> String {
+pub(super) fn readable_as_yaml(json: &str) -> String {
     let mut escaped = String::with_capacity(json.len());
     for c in json.chars() {
         match c {

@@ -190,10 +190,7 @@ impl Walk {
     }
 
     fn lists(&mut self, path: &Path, want: &[Value], live: &[Value], owners: Owners) {
-        let keys = owners.members().find_map(|member| match managed::part(member)? {
-            Part::Item(keys) => Some(keys.into_keys().collect::<Vec<_>>()),
-            _ => None,
-        });
+        let keys = [owners.ours, owners.theirs].into_iter().flatten().find_map(managed::list_keys);
         if let Some(keys) = keys {
             return self.keyed_lists(path, want, live, owners, &keys);
         }
@@ -219,10 +216,7 @@ impl Walk {
     }
 
     fn keyed_lists(&mut self, path: &Path, want: &[Value], live: &[Value], owners: Owners, keys: &[String]) {
-        let step_to = |item: &Value| {
-            let value = |key: &str| item.get(key).cloned().or_else(|| (key == "protocol").then(|| json!("TCP")));
-            Part::Item(keys.iter().filter_map(|key| Some((key.clone(), value(key)?))).collect())
-        };
+        let step_to = |item: &Value| Part::keyed(keys, item);
         let mut positions = Vec::new();
         for item in want {
             let step = step_to(item);

@@ -60,6 +60,14 @@ pub fn part(member: &str) -> Option<Part> {
     }
 }
 
+/// The keys that tell a list's items apart, if the set has any of them.
+pub fn list_keys(set: &Value) -> Option<Vec<String>> {
+    set.as_object()?.keys().find_map(|member| match part(member)? {
+        Part::Item(keys) => Some(keys.into_keys().collect()),
+        _ => None,
+    })
+}
+
 fn selects(wanted: &Part, member: &str) -> bool {
     match (wanted, part(member)) {
         (Part::Each, Some(Part::Item(_))) => true,
@@ -130,9 +138,9 @@ pub fn inherited(object: &Value, manager: &str) -> Option<Vec<Value>> {
     Some(entries(object).iter().filter(|entry| !merges(entry)).cloned().chain([ours]).collect())
 }
 
-/// The entries without the manager's. Its fields then stay as they are, and are nobody's.
-pub fn without(object: &Value, manager: &str) -> Vec<Value> {
-    entries(object).iter().filter(|entry| !is_by(entry, manager)).cloned().collect()
+/// The entries without those of these managers. Their fields then stay as they are, and are nobody's.
+pub fn without(object: &Value, managers: &[&str]) -> Vec<Value> {
+    entries(object).iter().filter(|entry| !managers.iter().any(|manager| is_by(entry, manager))).cloned().collect()
 }
 
 /// A merge patch that puts these entries in place, unless the object has changed meanwhile.

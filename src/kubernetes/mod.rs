@@ -6,11 +6,14 @@ pub mod connection;
 mod defaults;
 pub mod diagnose;
 pub mod discovery;
+pub mod helm;
 pub mod immutable;
 pub mod inventory;
+pub mod kustomize;
 pub mod managed;
 pub mod readiness;
 pub mod redact;
+pub mod tool;
 
 use serde_json::Value;
 

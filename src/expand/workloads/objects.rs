@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::error::{Error, Place, Result};
 use crate::expand::{Expansion, milestones};
-use crate::model::workloads::{Contents, Group, ObjectId, ObjectSpec, Path, Placed, is_namespaced};
+use crate::model::workloads::{Contents, Group, ObjectId, ObjectSpec, PatchSpec, Path, Placed, is_namespaced};
 use crate::plan::Key;
 
 const TIMEOUT: Duration = Duration::from_secs(600);
@@ -86,5 +86,17 @@ impl Expansion<'_> {
             objects.contents.objects.push(placed);
         }
         self.contents(&objects.contents, objects.needs, objects.gone)
+    }
+
+    /// Sets these fields on objects that are someone else's, and undoes that once they are no longer asked for.
+    pub fn patch(&mut self, mut patches: Objects) -> Result<Key> {
+        for body in std::mem::take(&mut patches.bodies) {
+            let Contents { group, place, .. } = &patches.contents;
+            let spec = patches.identify(&body).and_then(|(id, version)| PatchSpec::new(id, version, body, group));
+            let spec = spec.map_err(|error| error.about(&group.address).at(place.clone()))?;
+            patches.contents.patches.push(spec);
+        }
+        patches.contents.namespace = None;
+        self.contents(&patches.contents, patches.needs, patches.gone)
     }
 }

@@ -30,6 +30,15 @@ impl Expansion<'_> {
                 wave.into_iter().map(|object| self.add_object(object, &[reached.clone()], gone)).collect();
             reached = self.reach(contents, keys);
         }
+        let patches = contents.patches.iter().map(|patch| {
+            Resource::new(patch.key(), patch.group.address_of(&patch.id), WorkloadSpec::Patch(patch.clone()))
+        });
+        let release = contents.release.iter().map(|release| {
+            Resource::new(release.inputs.id.key(), &contents.group.address, WorkloadSpec::Release(release.clone()))
+        });
+        for resource in patches.chain(release) {
+            reached = self.desired.add(Resource { gone, ..resource.needs([reached]).at(contents.place.clone()) });
+        }
         Ok(reached)
     }
 
@@ -75,11 +84,10 @@ impl Expansion<'_> {
         if !contents.objects.iter().any(|object| object.spec.id.is("Namespace")) {
             return HashSet::new();
         }
-        let ids = self.desired.of::<WorkloadSpec>().iter().flat_map(|resource| resource.spec.objects());
-        ids.map(|spec| &spec.id)
-            .filter(|id| id.is("Namespace"))
-            .filter(|_| contents.group.position > 0)
-            .cloned()
-            .collect()
+        let objects = self.desired.of::<WorkloadSpec>().iter().filter_map(|resource| match &resource.spec {
+            WorkloadSpec::Object(spec) if spec.id.is("Namespace") && spec.group == contents.group => Some(&spec.id),
+            _ => None,
+        });
+        objects.cloned().collect()
     }
 }

@@ -2,6 +2,8 @@
 
 mod object;
 mod observe;
+mod patch;
+mod release;
 mod session;
 mod survey;
 
@@ -13,7 +15,7 @@ use tokio::sync::OnceCell;
 use self::session::Session;
 use super::Scope;
 use crate::engine::{AnyKind, Found, Kind, Observation, Run, Step};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::kubernetes::{Api, Reach};
 use crate::model::Resource;
 use crate::model::workloads::{Group, Row, WorkloadSpec};
@@ -30,13 +32,17 @@ struct Workloads {
 }
 
 pub enum Live {
-    Object(object::Live),
+    Object(Box<object::Live>),
+    Patch(Box<patch::Live>),
+    Release(Box<release::Live>),
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Call {
     Object(Box<object::Call>),
+    Patch(patch::Call),
+    Release(release::Call),
     /// Only the inventory learns of the new address, by which `disown` goes.
     Move(Group),
     /// Only the row goes.
@@ -62,7 +68,7 @@ impl Kind for Workloads {
 
     async fn observe(&self, wanted: &[Resource<WorkloadSpec>]) -> Result<Observation<Live>> {
         match self.scope.kubernetes.reach().await? {
-            Reach::Absent => Ok(Observation::of([])),
+            Reach::Absent => release::without_cluster(wanted).await.map(Observation::of),
             Reach::Unreachable(why) => Ok(Observation::blind(why)),
             Reach::Ready(client) => observe::all(&self.scope, Api::new(client), wanted).await,
         }
@@ -74,23 +80,36 @@ impl Kind for Workloads {
         live: Option<&Found<Live>>,
         known: &Known,
     ) -> Result<Vec<Step<Call>>> {
-        match (&want.spec, live.map(|found| &found.live)) {
-            (WorkloadSpec::Object(spec), Some(Live::Object(live))) => {
-                object::converge(&self.scope, spec.filled(known), live)
+        let scope = &self.scope;
+        match (&want.spec, live.map(|found| (&found.live, &found.claim))) {
+            (WorkloadSpec::Object(spec), Some((Live::Object(live), _))) => {
+                object::converge(scope, spec.filled(known), live)
             }
             (WorkloadSpec::Object(spec), _) => Ok(vec![object::creation(spec.filled(known))]),
+            (WorkloadSpec::Patch(spec), Some((Live::Patch(live), _))) => {
+                Ok(patch::converge(scope, spec.filled(known), Some(live)))
+            }
+            (WorkloadSpec::Patch(spec), _) => Ok(patch::converge(scope, spec.filled(known), None)),
+            (WorkloadSpec::Release(spec), Some((Live::Release(live), claim))) => {
+                release::converge(scope, spec.inputs.filled(known), live, claim)
+            }
+            (WorkloadSpec::Release(_), _) => Err(Error::new("the release was not looked at")),
         }
     }
 
     fn remove(&self, found: &Found<Live>) -> Result<Vec<Step<Call>>> {
         match &found.live {
             Live::Object(live) => object::remove(&self.scope, live),
+            Live::Patch(live) => Ok(patch::remove(&self.scope, live)),
+            Live::Release(live) => release::remove(&self.scope, live),
         }
     }
 
     fn disown(&self, found: &Found<Live>) -> Result<Vec<Step<Call>>> {
         match &found.live {
             Live::Object(live) => Ok(vec![object::disowning(live)]),
+            Live::Patch(live) => Ok(patch::disown(live)),
+            Live::Release(live) => Ok(release::disown(live)),
         }
     }
 
@@ -98,6 +117,8 @@ impl Kind for Workloads {
         let session = self.session.get_or_try_init(|| Box::pin(Session::open(&self.scope))).await?;
         match call {
             Call::Object(call) => object::execute(session, *call, run).await,
+            Call::Patch(call) => Box::pin(patch::execute(session, name, call, run)).await,
+            Call::Release(call) => Box::pin(release::execute(session, call, run)).await,
             Call::Move(group) => {
                 let row = session.inventory.row(name).map(|row| Row::new(&group, row.state, row.record));
                 session.inventory.commit(name, row).await

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::survey::{Seen, Survey};
-use super::{Live, object};
+use super::{Live, object, patch, release};
 use crate::engine::{Found, Observation};
 use crate::error::Result;
 use crate::kinds::Scope;
@@ -22,7 +22,17 @@ pub async fn all(scope: &Scope, api: Api, wanted: &[Resource<WorkloadSpec>]) -> 
         wanted,
         unwanted: lookups.rows.iter().filter(|(key, _)| !names.contains(key.as_str())).collect(),
     };
-    let found = observer.objects().await?;
+    let releases_and_patches = async {
+        let mut found = release::observe(&observer).await?;
+        let is_open = |found: &&Found<Live>| matches!(&found.live, Live::Release(live) if live.is_open());
+        let open: HashSet<_> = found.iter().filter(is_open).map(|found| &found.name).collect();
+        let upgraded = wanted.iter().filter(|resource| open.contains(&resource.name));
+        let overwritten: Vec<_> = upgraded.flat_map(|resource| resource.spec.ids()).collect();
+        found.extend(patch::observe(&observer, &overwritten).await?);
+        Ok(found)
+    };
+    let (objects, rest) = futures::try_join!(observer.objects(), releases_and_patches)?;
+    let found = objects.into_iter().chain(rest);
     Ok(Observation { warnings: observer.survey.warning().into_iter().collect(), ..Observation::of(found) })
 }
 
@@ -51,7 +61,7 @@ impl<'a> Observer<'a> {
 
         let mut subjects = Vec::new();
         for resource in self.wanted {
-            let WorkloadSpec::Object(spec) = &resource.spec;
+            let WorkloadSpec::Object(spec) = &resource.spec else { continue };
             subjects.push((object::Live::new(&spec.id, &spec.version, self.row(&resource.name)), Some(spec)));
         }
         for (applied, row) in self.unwanted.iter().filter_map(|(_, row)| Some((row.object()?, *row))) {
@@ -73,11 +83,13 @@ impl<'a> Observer<'a> {
         let mut fetched = self.survey.fetch(open.map(|(live, _)| (&live.id, live.version.as_str())).collect()).await?;
 
         let users = self.users();
+        let staying: HashSet<_> = self.staying().map(|spec| &spec.id).collect();
         let found = subjects.into_iter().filter_map(|(mut live, spec)| {
             if let Some(seen) = fetched.remove(&live.id) {
                 live.seen = seen;
             }
             live.user = users.get(&live.id).map(|id| (*id).clone());
+            live.goes_to_chart = spec.is_none() && staying.contains(&live.id);
             found(live, spec, manifest)
         });
         Ok(found.collect())
@@ -138,6 +150,6 @@ fn found(live: object::Live, spec: Option<&ObjectSpec>, manifest: &str) -> Optio
     };
     let address = live.row.as_ref().map(Row::address).or(spec.map(ObjectSpec::address))?;
     // A load balancer must go while its controller is still there, in whichever entry that is.
-    let wave = if live.has_load_balancer() { i64::MAX } else { live.row.as_ref().map_or(0, Row::wave) };
-    Some(Found { wave, ..Found::new(live.id.key(), address, claim, Live::Object(live)) })
+    let wave = if live.seen.has_load_balancer(&live.id) { i64::MAX } else { live.row.as_ref().map_or(0, Row::wave) };
+    Some(Found { wave, ..Found::new(live.id.key(), address, claim, Live::Object(Box::new(live))) })
 }

@@ -85,7 +85,18 @@ impl Session {
         Ok(self.served(id, None).await?.map(|served| served.path(version, id)))
     }
 
-    /// The same, once the kind is served: its CRD may be moments old.
+    pub async fn read(&self, id: &ObjectId, version: &str) -> Result<Option<Value>> {
+        let Some(path) = self.path(id, version).await? else { return Ok(None) };
+        Ok(self.api.get(&path).await?)
+    }
+
+    pub async fn fresh_catalog(&self) -> Result<Catalog> {
+        let fresh = discovery::catalog(&self.api).await?;
+        *self.catalog.lock().await = (fresh.clone(), Some(Instant::now()));
+        Ok(fresh)
+    }
+
+    /// The path, once the kind is served: its CRD may be moments old.
     pub async fn await_path(&self, id: &ObjectId, version: &str, group: &Group, run: &Run<'_>) -> Result<String> {
         let unknown = || Check::Waiting(format!("the cluster has no {} in {}/{version}", id.kind, id.group));
         let check = async || Ok(self.served(id, Some(version)).await?.map_or_else(unknown, Check::Done));
@@ -171,7 +182,7 @@ impl Session {
                 return Ok(Check::Waiting(status));
             };
             unpullable_since = pod.unpullable.then(|| unpullable_since.unwrap_or_else(Instant::now));
-            if unpullable_since.is_some_and(|since| since.elapsed() >= PULL_PATIENCE.min(limit / 4)) {
+            if unpullable_since.is_some_and(|since| since.elapsed() >= pull_patience(limit)) {
                 return Err(Error::new(format!("{status}, and an image cannot be pulled"))
                     .help("correct the image's name and tag, or let the nodes pull from its registry"));
             }
@@ -196,7 +207,11 @@ impl Session {
     }
 }
 
-pub fn appended(error: Error, details: &str) -> Error {
+pub fn pull_patience(limit: Duration) -> Duration {
+    PULL_PATIENCE.min(limit / 4)
+}
+
+fn appended(error: Error, details: &str) -> Error {
     let mut problems = error.clone().into_problems();
     problems.iter_mut().for_each(|problem| problem.message.push_str(details));
     Error::check(problems).err().unwrap_or(error)

@@ -28,6 +28,12 @@ impl Seen {
     pub fn object(&self) -> Option<&Value> {
         if let Self::There(object) = self { Some(object) } else { None }
     }
+
+    /// As far as can be told from the whole object.
+    pub fn has_load_balancer(&self, id: &ObjectId) -> bool {
+        let of_type = |object: &Value| object["spec"]["type"] == "LoadBalancer";
+        id.is("Ingress") || (id.is("Service") && self.object().is_none_or(of_type))
+    }
 }
 
 /// A group, a kind and a namespace.
@@ -124,10 +130,17 @@ impl<'a> Survey<'a> {
         Ok(try_join_all(namespaces.into_iter().map(Some).map(list)).await?.into_iter().flatten().flatten().collect())
     }
 
+    /// `None` if the role may not read `what`, which the warning then names.
+    pub fn noting_refusal<T>(&self, what: &str, answer: Result<T, Fault>) -> Result<Option<T>> {
+        let answer = permitted(answer)?;
+        self.unreadable.borrow_mut().extend(answer.is_none().then(|| what.to_owned()));
+        Ok(answer)
+    }
+
     pub fn warning(&self) -> Option<Problem> {
         let kinds = self.unreadable.borrow().iter().join(", ");
         (!kinds.is_empty()).then(|| {
-            Problem::new(format!("this role cannot read these kinds, so they are planned from the inventory: {kinds}"))
+            Problem::new(format!("this role cannot read these, so they are planned from the inventory: {kinds}"))
                 .help("changes that others have made to them do not show")
         })
     }

@@ -5,10 +5,13 @@ mod catalog;
 mod digest;
 mod id;
 mod object;
+mod patch;
 mod path;
+mod release;
 mod row;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -18,8 +21,10 @@ pub use self::catalog::{Catalog, Served};
 pub use self::digest::digest;
 pub use self::id::{ObjectId, Rank};
 pub use self::object::{LAST_APPLIED, ObjectSpec, Parameter, encode_string_data, has_placeholder};
+pub use self::patch::PatchSpec;
 pub use self::path::{Part, Path};
-pub use self::row::{Applied, Record, Row, State};
+pub use self::release::{Capabilities, ChartId, Hook, Inputs, ReleaseId, ReleaseSpec};
+pub use self::row::{Applied, Original, Patched, Record, Released, Row, State};
 use super::Spec;
 use crate::error::{Place, Problem};
 
@@ -35,6 +40,8 @@ pub fn manager(manifest: &str) -> String {
 #[derive(Clone, Debug)]
 pub enum WorkloadSpec {
     Object(ObjectSpec),
+    Patch(PatchSpec),
+    Release(Arc<ReleaseSpec>),
 }
 
 impl WorkloadSpec {
@@ -42,12 +49,15 @@ impl WorkloadSpec {
     pub fn objects(&self) -> &[ObjectSpec] {
         match self {
             Self::Object(spec) => std::slice::from_ref(spec),
+            Self::Patch(_) => &[],
+            Self::Release(spec) => &spec.members,
         }
     }
 
     /// The objects that it makes or changes.
     pub fn ids(&self) -> impl Iterator<Item = &ObjectId> {
-        self.objects().iter().map(|spec| &spec.id)
+        let target = if let Self::Patch(spec) = self { Some(&spec.id) } else { None };
+        self.objects().iter().map(|spec| &spec.id).chain(target)
     }
 }
 
@@ -86,11 +96,14 @@ pub struct Contents {
     pub namespace: Option<String>,
     pub place: Option<Place>,
     pub objects: Vec<Placed<ObjectSpec>>,
+    /// These follow the objects.
+    pub patches: Vec<PatchSpec>,
+    pub release: Option<Arc<ReleaseSpec>>,
 }
 
 impl Contents {
     pub fn new(group: Group) -> Self {
-        Self { group, namespace: None, place: None, objects: Vec::new() }
+        Self { group, namespace: None, place: None, objects: Vec::new(), patches: Vec::new(), release: None }
     }
 }
 

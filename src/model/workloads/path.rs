@@ -31,6 +31,18 @@ impl Part {
         Self::Item([("name".to_owned(), json!(name))].into())
     }
 
+    /// The steps to a list's items, if each has a name of its own.
+    pub fn names(list: &Value) -> Option<Vec<Self>> {
+        let names: Vec<_> = list.as_array()?.iter().map(|item| item["name"].as_str()).collect::<Option<_>>()?;
+        (!names.is_empty() && names.iter().all_unique()).then(|| names.into_iter().map(Self::named).collect())
+    }
+
+    /// The step to an item of a list whose items are told apart by these keys.
+    pub fn keyed(keys: &[String], item: &Value) -> Self {
+        let value = |key: &str| item.get(key).cloned().or_else(|| (key == "protocol").then(|| json!("TCP")));
+        Self::Item(keys.iter().filter_map(|key| Some((key.clone(), value(key)?))).collect())
+    }
+
     fn selects(&self, index: usize, item: &Value) -> bool {
         match self {
             Self::Key(_) => false,
@@ -160,6 +172,18 @@ impl Path {
                 (Some(Value::Array(items)), _) => drop(last.position(items).map(|position| items.remove(position))),
                 _ => {}
             }
+        }
+    }
+
+    /// Also removes the parents that this leaves empty, but for the first `kept` of them.
+    pub fn remove_with_parents(&self, root: &mut Value, kept: usize) {
+        self.remove(root);
+        let mut parent = self.clone();
+        while parent.0.pop().is_some() && parent.0.len() > kept {
+            if parent.get(root).is_none_or(|value| *value != json!({}) && *value != json!([])) {
+                return;
+            }
+            parent.remove(root);
         }
     }
 

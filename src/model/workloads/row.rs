@@ -1,10 +1,12 @@
 //! A row of the inventory. Its JSON is stored in clusters, so every later release must read it.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::{Group, ObjectId, ObjectSpec, Parameter, Rank};
+use super::{ChartId, Group, Inputs, ObjectId, ObjectSpec, Parameter, Path, Rank, ReleaseId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Row {
@@ -29,6 +31,66 @@ pub enum State {
 #[serde(rename_all = "lowercase")]
 pub enum Record {
     Object(Applied),
+    Patch(Patched),
+    Release(Released),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Patched {
+    pub target: Applied,
+    pub originals: Vec<Original>,
+}
+
+/// A field as it was before a patch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Original {
+    pub path: Path,
+    /// `null` if it was not there.
+    pub value: Value,
+    /// How many steps of the path were there.
+    pub depth: usize,
+    /// The patch removes it, rather than sets it.
+    pub removed: bool,
+}
+
+/// A Helm release, for a plan that may not read Helm's own record.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Released {
+    pub id: ReleaseId,
+    /// The last that we saw deployed, or 0. What follows is about that one.
+    pub revision: u64,
+    pub chart: ChartId,
+    /// Digests.
+    pub values: String,
+    pub ceded: String,
+    pub members: Vec<Applied>,
+    pub timeout: Duration,
+    /// The revision that we are working on. If that is left pending, it is ours to recover.
+    pub attempt: Option<u64>,
+    pub failure: Option<String>,
+    /// Objects of the chart that an apply found to be there already.
+    pub found: Vec<ObjectId>,
+}
+
+impl Released {
+    pub fn has(&self, inputs: &Inputs) -> bool {
+        self.chart == inputs.chart && self.values == inputs.values_digest() && self.ceded == inputs.ceded
+    }
+
+    pub fn nothing(id: &ReleaseId, timeout: Duration) -> Self {
+        Self {
+            id: id.clone(),
+            revision: 0,
+            chart: ChartId::default(),
+            values: String::new(),
+            ceded: String::new(),
+            members: Vec::new(),
+            timeout,
+            attempt: None,
+            failure: None,
+            found: Vec::new(),
+        }
+    }
 }
 
 /// An object as we last applied it.
@@ -52,6 +114,9 @@ pub struct Applied {
     pub frozen: bool,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub parameters: BTreeMap<String, Parameter>,
+    /// The fields that `managed` leaves out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ceded: Vec<Path>,
 }
 
 impl Applied {
@@ -66,6 +131,7 @@ impl Applied {
             fixed: None,
             frozen: false,
             parameters: BTreeMap::new(),
+            ceded: Vec::new(),
         }
     }
 }
@@ -76,15 +142,23 @@ impl Row {
     }
 
     pub fn object(&self) -> Option<&Applied> {
-        match &self.record {
-            Record::Object(applied) => Some(applied),
-        }
+        if let Record::Object(applied) = &self.record { Some(applied) } else { None }
+    }
+
+    pub fn patch(&self) -> Option<&Patched> {
+        if let Record::Patch(patched) = &self.record { Some(patched) } else { None }
+    }
+
+    pub fn release(&self) -> Option<&Released> {
+        if let Record::Release(released) = &self.record { Some(released) } else { None }
     }
 
     /// The objects that it stands for.
     pub fn objects(&self) -> &[Applied] {
         match &self.record {
             Record::Object(applied) => std::slice::from_ref(applied),
+            Record::Patch(_) => &[],
+            Record::Release(released) => &released.members,
         }
     }
 
@@ -96,7 +170,10 @@ impl Row {
 
     pub fn address(&self) -> String {
         match &self.record {
-            Record::Object(applied) => format!("{}/{}", self.group, applied.id),
+            Record::Object(applied) | Record::Patch(Patched { target: applied, .. }) => {
+                format!("{}/{}", self.group, applied.id)
+            }
+            Record::Release(_) => self.group.clone(),
         }
     }
 
@@ -104,12 +181,14 @@ impl Row {
     pub fn wave(&self) -> i64 {
         let rank = match &self.record {
             Record::Object(applied) => applied.id.rank(),
+            Record::Patch(_) => Rank::Webhook,
+            Record::Release(_) => Rank::Workload,
         };
         if rank == Rank::Foundation { -1 } else { i64::from(self.position) * 10 + rank as i64 }
     }
 
     /// How many objects it holds a record of.
     pub fn weight(&self) -> usize {
-        1
+        self.objects().len().max(1)
     }
 }

@@ -1,35 +1,47 @@
 //! Reads the entries from top to bottom, and goes on after a fault so that one run reports them all.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde_json::Value;
 
 use super::documents::{self, Origin};
+use super::overlaps;
 use super::scopes::Scopes;
 use crate::error::{Error, Noting, Place, Problem, Result};
-use crate::manifest::{Entry, Loaded, Source};
-use crate::model::workloads::{Contents, Group, ObjectId, ObjectSpec, Path, Placed};
+use crate::manifest::{Entry, Loaded, Version};
+use crate::model::workloads::{Contents, Group, OWNER_LABEL, ObjectId, ObjectSpec, Parameter, PatchSpec, Path, Placed};
+
+/// Each `helm` entry's archive, by the entry's name.
+type Charts = BTreeMap<String, Result<Option<Vec<u8>>>>;
 
 pub struct Reader<'a> {
-    loaded: &'a Loaded,
+    pub loaded: &'a Loaded,
     pub scopes: Scopes<'a>,
+    pub charts: Charts,
+    /// `None` for `validate`.
+    pub online: Option<Online>,
     pub problems: Vec<Problem>,
     /// Every object so far, for the check against its schema.
     pub written: Vec<(ObjectSpec, Origin)>,
     seen: HashMap<ObjectId, Option<Place>>,
 }
 
+pub struct Online {
+    pub version: Version,
+    pub parameters: BTreeMap<String, Parameter>,
+}
+
 /// An entry, and where it stands.
-struct Current<'a> {
-    entry: &'a Entry,
+pub struct Current<'a> {
+    pub entry: &'a Entry,
+    pub group: Group,
     index: String,
-    group: Group,
     ignored: Vec<(&'a str, Option<&'a str>, Path)>,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(loaded: &'a Loaded, scopes: Scopes<'a>) -> Self {
-        Self { loaded, scopes, problems: Vec::new(), written: Vec::new(), seen: HashMap::new() }
+    pub fn new(loaded: &'a Loaded, scopes: Scopes<'a>, charts: Charts, online: Option<Online>) -> Self {
+        Self { loaded, scopes, charts, online, problems: Vec::new(), written: Vec::new(), seen: HashMap::new() }
     }
 
     pub async fn read(&mut self) -> Vec<Contents> {
@@ -46,31 +58,29 @@ impl<'a> Reader<'a> {
             read.map_err(|error| error.at(self.place(&current, &[entry.source.key()]))).or_note(&mut self.problems);
             all.push(contents);
         }
+        self.problems.extend(overlaps::settle(&self.loaded.manifest, &mut all));
         all
     }
 
-    async fn read_source(&mut self, current: &Current<'a>, contents: &mut Contents) -> Result<()> {
-        let place_of = |at: usize| self.place(current, &[current.entry.source.key(), &at.to_string()]);
-        let values = match &current.entry.source {
-            Source::Files(patterns) => {
-                let documents = documents::in_files(self.loaded, patterns, place_of)?.into_iter();
-                documents.map(|document| (document.value, Origin::written(Some(document.place)))).collect()
-            }
-            Source::Objects(objects) => {
-                objects.iter().enumerate().map(|(at, value)| (value.clone(), Origin::written(place_of(at)))).collect()
-            }
-            _ => return Err(Error::new("this kind of entry is not supported yet")),
-        };
-        contents.objects = self.objects(current, values, Some(&self.loaded.manifest.name));
+    pub fn has(&self, id: &ObjectId) -> bool {
+        self.seen.contains_key(id)
+    }
+
+    /// Has a patch checked against its target's schema, along with the objects.
+    pub fn check_later(&mut self, patch: &PatchSpec, origin: Origin) -> Result<()> {
+        let spec = ObjectSpec::new(patch.id.clone(), patch.version.clone(), patch.body.clone(), &patch.group, None)?;
+        self.written.push((spec, origin));
         Ok(())
     }
 
-    fn objects(
+    /// `labelled` is for those that we apply ourselves, which a release's objects are not.
+    pub fn objects(
         &mut self,
         current: &Current,
         values: Vec<(Value, Origin)>,
-        owner: Option<&str>,
+        labelled: bool,
     ) -> Vec<Placed<ObjectSpec>> {
+        let owner = labelled.then_some(self.loaded.manifest.name.as_str());
         let mut flat = Vec::new();
         values.into_iter().for_each(|(value, origin)| documents::flatten(value, origin, &mut flat));
         for (value, origin) in &flat {
@@ -112,14 +122,14 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn place(&self, current: &Current, path: &[&str]) -> Option<Place> {
+    pub fn place(&self, current: &Current, path: &[&str]) -> Option<Place> {
         self.loaded.manifest.place(&[&["kubernetes", &current.index], path].concat())
     }
 }
 
 fn ignorable(text: &str) -> Result<Path> {
     let path = Path::parse(text)?;
-    let label = Path::of("metadata.labels").key(crate::model::workloads::OWNER_LABEL);
+    let label = Path::of("metadata.labels").key(OWNER_LABEL);
     let needed = ["apiVersion", "kind", "metadata.name", "metadata.namespace"].map(Path::of);
     if needed.iter().chain([&label]).any(|needed| needed.starts_with(&path)) {
         return Err(Error::new(format!("`{text}` cannot be ignored, as it says which object this is or whose"))

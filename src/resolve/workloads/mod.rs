@@ -1,11 +1,17 @@
 //! Reads the `kubernetes` entries into objects, and asks the cluster what it serves and what we have applied.
 
+mod charts;
 mod documents;
 mod entries;
+mod overlaps;
+mod parameters;
 mod schema;
 mod scopes;
+mod sources;
 
-use self::entries::Reader;
+use std::collections::HashSet;
+
+use self::entries::{Online, Reader};
 use self::scopes::{Cluster, Scopes};
 use crate::aws::Aws;
 use crate::error::{Error, Result};
@@ -13,17 +19,50 @@ use crate::kubernetes::inventory::Inventory;
 use crate::kubernetes::{Api, Connection, Reach, discovery};
 use crate::manifest::Loaded;
 use crate::model::Site;
-use crate::model::workloads::{Lookups, ObjectSpec};
+use crate::model::workloads::{Contents, Lookups, ObjectSpec, State};
 
 /// Every check that needs no network, for `validate`.
 pub async fn check(loaded: &Loaded) -> Result<()> {
-    let mut reader = Reader::new(loaded, Scopes::new(Cluster::Unknown));
+    let mut reader = Reader::new(loaded, Scopes::new(Cluster::Unknown), charts::fetch(loaded, None).await, None);
     reader.read().await;
     reader.problems.extend(schema::check(loaded, &reader.written, None, |_| true).await);
     Error::check(reader.problems)
 }
 
-pub async fn resolve(_aws: &Aws, cluster: &Connection, loaded: &Loaded, site: &Site) -> Result<Lookups> {
+pub async fn resolve(aws: &Aws, cluster: &Connection, loaded: &Loaded, site: &Site) -> Result<Lookups> {
+    if site.destroying {
+        return Ok(ask(cluster, loaded).await?.1);
+    }
+    let (asked, parameters, charts) = futures::join!(
+        ask(cluster, loaded),
+        parameters::describe(aws, &loaded.manifest),
+        charts::fetch(loaded, Some(aws))
+    );
+    let (reach, lookups) = asked?;
+    let (cluster, api) = match reach {
+        Reach::Absent => (Cluster::Absent, None),
+        Reach::Unreachable(_) => (Cluster::Unknown, None),
+        Reach::Ready(client) => (Cluster::Serves(&lookups.catalog), Some(Api::new(client))),
+    };
+    let online = Online { version: site.version, parameters: parameters? };
+    let mut reader = Reader::new(loaded, Scopes::new(cluster), charts, Some(online));
+    let entries = reader.read().await;
+
+    // The next version's schemas may have fields that this one's lack.
+    let upgrading = site.cluster.as_ref().is_some_and(|live| live.settings.version != site.version.to_string());
+    let as_applied: HashSet<_> =
+        entries.iter().filter(|it| is_as_applied(it, &lookups)).map(|it| &it.group.address).collect();
+    let is_new = |spec: &ObjectSpec| {
+        !as_applied.contains(&spec.group.address) && !lookups.rows.get(&spec.id.key()).is_some_and(|row| row.has(spec))
+    };
+    reader.problems.extend(schema::check(loaded, &reader.written, api.as_ref().filter(|_| !upgrading), is_new).await);
+    let warnings = reader.scopes.warnings();
+    Error::check(reader.problems)?;
+    Ok(Lookups { entries, warnings, ..lookups })
+}
+
+/// The lookups without the entries.
+async fn ask(cluster: &Connection, loaded: &Loaded) -> Result<(Reach, Lookups)> {
     let manifest = &loaded.manifest;
     let mut lookups = Lookups {
         inventory_namespace: manifest.inventory_namespace.clone(),
@@ -31,28 +70,20 @@ pub async fn resolve(_aws: &Aws, cluster: &Connection, loaded: &Loaded, site: &S
         ..Lookups::default()
     };
     let reach = cluster.reach().await?;
-    let api = if let Reach::Ready(client) = &reach { Some(Api::new(client.clone())) } else { None };
-    if let Some(api) = &api {
-        let inventory = Inventory::load(api, &manifest.inventory_namespace, &manifest.name);
-        let (catalog, inventory) = futures::try_join!(discovery::catalog(api), inventory)?;
+    if let Reach::Ready(client) = &reach {
+        let api = Api::new(client.clone());
+        let inventory = Inventory::load(&api, &manifest.inventory_namespace, &manifest.name);
+        let (catalog, inventory) = futures::try_join!(discovery::catalog(&api), inventory)?;
         (lookups.catalog, lookups.rows) = (catalog, inventory.into_rows());
     }
-    if site.destroying {
-        return Ok(lookups);
-    }
+    Ok((reach, lookups))
+}
 
-    let cluster = match reach {
-        Reach::Absent => Cluster::Absent,
-        Reach::Unreachable(_) => Cluster::Unknown,
-        Reach::Ready(_) => Cluster::Serves(&lookups.catalog),
-    };
-    let mut reader = Reader::new(loaded, Scopes::new(cluster));
-    let entries = reader.read().await;
-    // The next version's schemas may have fields that this one's lack.
-    let upgrading = site.cluster.as_ref().is_some_and(|live| live.settings.version != site.version.to_string());
-    let is_new = |spec: &ObjectSpec| !lookups.rows.get(&spec.id.key()).is_some_and(|row| row.has(spec));
-    reader.problems.extend(schema::check(loaded, &reader.written, api.as_ref().filter(|_| !upgrading), is_new).await);
-    let warnings = reader.scopes.warnings();
-    Error::check(reader.problems)?;
-    Ok(Lookups { entries, warnings, ..lookups })
+/// Whether the entry is a release or a patch that the cluster has accepted as it is.
+fn is_as_applied(entry: &Contents, lookups: &Lookups) -> bool {
+    let ready = |key: String| lookups.rows.get(&key).filter(|row| row.state == State::Ready);
+    let release =
+        entry.release.as_ref().and_then(|spec| Some(ready(spec.inputs.id.key())?.release()?.has(&spec.inputs)));
+    let patch = entry.patches.first().and_then(|spec| Some(ready(spec.key())?.patch()?.target.digest == spec.digest()));
+    release.or(patch).unwrap_or(false)
 }

@@ -78,6 +78,11 @@ impl<'a> Scopes<'a> {
             let kinds = catalog.groups.values().flatten();
             all.extend(kinds.map(|(kind, served)| (&served.group, kind, &served.versions)));
         }
+        let usual = ["v1".to_owned()].to_vec();
+        let built_in: Vec<_> = built_in().map(|(group, kind)| (group.to_owned(), kind.to_owned())).collect();
+        if !matches!(self.cluster, Cluster::Serves(_)) {
+            all.extend(built_in.iter().map(|(group, kind)| (group, kind, &usual)));
+        }
         let forms = all.into_iter().flat_map(|(group, kind, versions)| {
             let roots = versions.iter().map(move |version| format!("{group}/{version}").trim_matches('/').to_owned());
             roots.flat_map(move |root| [format!("{root}/{kind}"), root])
@@ -115,9 +120,7 @@ impl<'a> Scopes<'a> {
             Cluster::Serves(catalog) => {
                 known.extend(catalog.groups.values().flatten().map(|(kind, served)| (&*served.group, &**kind)));
             }
-            _ => known.extend(BUILT_IN.iter().flat_map(|(group, namespaced, cluster_wide)| {
-                namespaced.split_whitespace().chain(cluster_wide.split_whitespace()).map(|kind| (*group, kind))
-            })),
+            _ => known.extend(built_in()),
         }
         let called = |group: &str| if group.is_empty() { "the core group".into() } else { format!("`{group}`") };
         let neighbours = known.iter().filter(|(group, _)| *group == id.group).map(|(_, kind)| *kind);
@@ -129,4 +132,11 @@ impl<'a> Scopes<'a> {
         };
         Error::new(format!("there is no kind `{}` in {}", id.kind, called(&id.group))).help(help)
     }
+}
+
+/// Each group with each of its kinds.
+fn built_in<'a>() -> impl Iterator<Item = (&'a str, &'a str)> {
+    BUILT_IN.iter().flat_map(|(group, namespaced, cluster_wide)| {
+        namespaced.split_whitespace().chain(cluster_wide.split_whitespace()).map(|kind| (*group, kind))
+    })
 }

@@ -86,6 +86,7 @@ impl Apply<'_> {
             fixed: immutable::fingerprint(id, spec.body(), immutable::is_frozen(id, &object)),
             frozen: immutable::is_frozen(id, &object),
             parameters: spec.parameters().clone(),
+            ceded: spec.ceded(true),
             ..Applied::nothing(id, &spec.version)
         };
         if spec.group.wait || id.rank() == Rank::Foundation {
@@ -257,7 +258,7 @@ async fn release(session: &Session, target: &Target, delete: Option<bool>, run: 
                 deleted.get_or_init(|| uid(live).to_owned());
                 return Some(deletion(&path, live));
             }
-            let mut patch = managed::rewrite(live, managed::without(live, &session.manager));
+            let mut patch = managed::rewrite(live, managed::without(live, &[&session.manager]));
             Path::of("metadata.labels").key(OWNER_LABEL).set(&mut patch, Value::Null);
             Some(Request::merge(&path, &patch))
         };

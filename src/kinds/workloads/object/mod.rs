@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(super) use self::execute::execute;
-pub(super) use self::plan::{converge, creation, disowning, remove};
+pub(super) use self::plan::{cluster_goes, converge, creation, disowning, remove, why_kept};
 use super::survey::Seen;
 use crate::kubernetes::{is_terminating, managed, uid};
 use crate::model::Claim;
@@ -21,6 +21,8 @@ pub struct Live {
     pub autoscaled: bool,
     /// For a namespace or a CRD, an object that the manifest keeps in it.
     pub user: Option<ObjectId>,
+    /// It has left its entry, and a chart now renders it.
+    pub goes_to_chart: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -51,7 +53,7 @@ pub struct Target {
 impl Live {
     pub fn new(id: &ObjectId, version: &str, row: Option<&Row>) -> Self {
         let (id, version, row) = (id.clone(), version.to_owned(), row.cloned());
-        Self { id, version, row, seen: Seen::Missing, autoscaled: false, user: None }
+        Self { id, version, row, seen: Seen::Missing, autoscaled: false, user: None, goes_to_chart: false }
     }
 
     pub fn claim(&self, manifest: &str) -> Claim {
@@ -66,15 +68,11 @@ impl Live {
     pub fn is_settled(&self, spec: &ObjectSpec, manager: &str) -> bool {
         let same = |applied: &Applied, object: &Value| {
             applied.digest == spec.digest()
-                && is_intact(applied, spec, object, manager)
+                && applied.ceded == spec.ceded(true)
+                && is_intact(applied, object, manager)
                 && (self.autoscaled || keeps_replicas(applied, spec, object, manager))
         };
         self.ready().zip(self.seen.object()).is_some_and(|(applied, object)| same(applied, object))
-    }
-
-    pub fn has_load_balancer(&self) -> bool {
-        let of_type = |object: &Value| object["spec"]["type"] == "LoadBalancer";
-        self.id.is("Ingress") || (self.id.is("Service") && self.seen.object().is_none_or(of_type))
     }
 
     fn state(&self) -> Option<State> {
@@ -108,10 +106,10 @@ fn claim(object: &Value, row: Option<&Row>, manifest: &str) -> Claim {
 }
 
 /// Nobody has touched the manager's fields, the number of replicas aside.
-pub fn is_intact(applied: &Applied, spec: &ObjectSpec, object: &Value, manager: &str) -> bool {
+pub fn is_intact(applied: &Applied, object: &Value, manager: &str) -> bool {
     applied.uid.as_deref() == Some(uid(object))
         && !is_terminating(object)
-        && applied.managed == managed::fingerprint(object, manager, &spec.ceded(true))
+        && applied.managed == managed::fingerprint(object, manager, &applied.ceded)
 }
 
 pub fn keeps_replicas(applied: &Applied, spec: &ObjectSpec, object: &Value, manager: &str) -> bool {

@@ -74,9 +74,7 @@ fn from_object(scope: &Scope, spec: ObjectSpec, live: &Live, object: &Value, is_
     let fields = fields.and(compare::show(&id, differences));
     let edited = live.ready().filter(|_| is_ours).is_some_and(|applied| {
         let scaled = applied.replicas == spec.replicas() && !keeps_replicas(applied, &spec, object, &manager);
-        (applied.digest == spec.digest() || spec.ceded(false).is_empty())
-            && !is_intact(applied, &spec, object, &manager)
-            || (scaled && !live.autoscaled)
+        !is_intact(applied, object, &manager) || (scaled && !live.autoscaled)
     });
 
     if let Some(path) = fixed {
@@ -134,10 +132,13 @@ pub fn remove(scope: &Scope, live: &Live) -> Result<Vec<Planned>> {
     if matches!(live.seen, Seen::Missing) || live.claim(&site.owner.manifest) != Claim::Ours {
         return Ok(vec![disowning(live)]);
     }
+    if live.goes_to_chart {
+        return Ok(vec![disowning(live).note("it stays, as a release's")]);
+    }
     if let Some(why) = why_kept(scope, id, live.user.as_ref())? {
         return Ok(vec![disowning(live).note(why)]);
     }
-    let wait = live.has_load_balancer() || !cluster_goes(scope);
+    let wait = live.seen.has_load_balancer(id) || !cluster_goes(scope);
     let why = if id.is_precious() { "it is deleted with all that it holds" } else { "it is deleted" };
     Ok(vec![step(Action::Delete, Call::Delete { target: live.target(), wait }, []).risk(Risk::Destructive, why)])
 }

@@ -1,0 +1,159 @@
+//! Our fields on someone else's object. What they replace is recorded first, and put back when they go.
+
+mod edits;
+mod execute;
+
+use futures::future::try_join_all;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub(super) use self::execute::execute;
+use super::observe::Observer;
+use super::survey::Seen;
+use super::{UNDOES_EDIT, UNFINISHED};
+use crate::engine::{Found, Step};
+use crate::error::Result;
+use crate::kinds::{Scope, workloads};
+use crate::kubernetes::compare::{self, Comparison, Difference};
+use crate::kubernetes::{managed, uid};
+use crate::model::Claim;
+use crate::model::workloads::{ObjectId, Original, PatchSpec, Path, Row, State, WorkloadSpec};
+use crate::plan::{Action, Field};
+
+pub struct Live {
+    row: Option<Row>,
+    seen: Seen,
+    /// The plan upgrades the release that the target is in, which takes the fields back.
+    overwritten: bool,
+    /// The fields that other patches remove from the same target.
+    still_removed: Vec<Path>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Call {
+    Apply(Box<PatchSpec>),
+    Undo { still_removed: Vec<Path> },
+    Disown,
+}
+
+type Planned = Step<workloads::Call>;
+
+fn step(action: Action, call: Call, fields: Vec<Field>) -> Planned {
+    Step::new(action, workloads::Call::Patch(call), fields)
+}
+
+pub async fn observe(observer: &Observer<'_>, overwritten: &[&ObjectId]) -> Result<Vec<Found<workloads::Live>>> {
+    let specs = observer.wanted.iter().filter_map(|resource| match &resource.spec {
+        WorkloadSpec::Patch(spec) => Some((resource, spec)),
+        _ => None,
+    });
+    let staying = specs.clone().filter(|(resource, _)| !resource.gone).map(|(_, spec)| spec);
+    let wanted = specs.map(|(resource, spec)| (&resource.name, &resource.address, &spec.id, &spec.version));
+    let wanted = wanted.map(|(key, address, id, version)| (key, address.clone(), id, version));
+    let unwanted = observer.unwanted.iter().filter_map(|(key, row)| {
+        row.patch().map(|patched| (*key, row.address(), &patched.target.id, &patched.target.version))
+    });
+    let look = async |(key, address, id, version): (&String, String, &ObjectId, &String)| {
+        let row = observer.row(key).cloned();
+        let others = staying.clone().filter(|other| other.id == *id && other.key() != *key);
+        let live = Live {
+            seen: observer.survey.one(id, version).await?,
+            overwritten: overwritten.contains(&id),
+            still_removed: others.flat_map(|other| other.removed.clone()).collect(),
+            row,
+        };
+        let wave = live.row.as_ref().map_or(0, Row::wave);
+        Ok(Found { wave, ..Found::new(key, address, Claim::Ours, workloads::Live::Patch(Box::new(live))) })
+    };
+    try_join_all(wanted.chain(unwanted).map(look)).await
+}
+
+/// `live` is `None` while there is no cluster.
+pub fn converge(scope: &Scope, spec: PatchSpec, live: Option<&Live>) -> Vec<Planned> {
+    let manager = PatchSpec::manager(&scope.owner().manifest, &spec.group.address);
+    let row = live.and_then(|live| live.row.as_ref());
+    let recorded = row.and_then(Row::patch);
+    let ready = recorded.filter(|_| row.is_some_and(|row| row.state == State::Ready));
+    let as_before = ready.is_some_and(|patched| patched.target.digest == spec.digest());
+    let overwritten = live.is_some_and(|live| live.overwritten);
+    let (differences, note) = match live.map(|live| &live.seen) {
+        Some(Seen::Unreadable) if as_before && !overwritten => return Vec::new(),
+        Some(Seen::There(object)) => {
+            let intact = ready.is_some_and(|patched| {
+                patched.target.uid.as_deref() == Some(uid(object))
+                    && patched.target.managed == managed::fingerprint(object, &manager, &[])
+                    && patched.originals.iter().all(|it| !it.removed || it.path.get(object).is_none())
+            });
+            let note = match ready {
+                _ if intact && as_before && !overwritten => return Vec::new(),
+                _ if intact && as_before => Some("it is set again after the upgrade of the release"),
+                Some(_) if !intact => Some(UNDOES_EDIT),
+                None if recorded.is_some() => Some(UNFINISHED),
+                _ => None,
+            };
+            (differences(&spec, &manager, object, edits::originals_of(row, object), as_before), note)
+        }
+        Some(Seen::Unreadable) => (blind(&spec), Some("this role cannot read it, so the present values are not shown")),
+        _ => (blind(&spec), Some("it is not there yet: the apply fails unless something else makes it")),
+    };
+    let (action, fields) =
+        (if live.is_some() { Action::Update } else { Action::Create }, compare::show(&spec.id, differences));
+    let patch =
+        step(action, Call::Apply(Box::new(spec)), fields).note("a patch: only these fields are this manifest's");
+    vec![note.into_iter().fold(patch, Step::note)]
+}
+
+fn differences(
+    spec: &PatchSpec,
+    manager: &str,
+    object: &Value,
+    originals: &[Original],
+    as_before: bool,
+) -> Vec<Difference> {
+    let comparison = Comparison { id: &spec.id, manager, ceded: &[], adopting: false, as_before };
+    // What leaves the patch is not dropped, as the comparison has it, but put back.
+    let is_left_out =
+        |it: &Difference| it.after.is_null() && originals.iter().any(|was| was.path.starts_with(&it.path));
+    let set = comparison.between(object, &spec.body).into_iter().filter(|difference| !is_left_out(difference));
+    let removed = spec.removed.iter().filter_map(|path| {
+        Some(Difference { path: path.clone(), before: path.get(object)?.clone(), after: Value::Null })
+    });
+    let dropped: Vec<_> = originals.iter().filter(|original| !edits::is_in(spec, original)).cloned().collect();
+    set.chain(removed).chain(edits::restoration(object, manager, &dropped)).collect()
+}
+
+fn blind(spec: &PatchSpec) -> Vec<Difference> {
+    let difference = |path: Path| match path.get(&spec.body) {
+        Some(after) => Difference { before: Value::Null, after: after.clone(), path },
+        None => Difference { before: "(if it is there)".into(), after: Value::Null, path },
+    };
+    spec.paths().into_iter().rev().map(difference).collect()
+}
+
+pub fn remove(scope: &Scope, live: &Live) -> Vec<Planned> {
+    let Some((row, patched)) = live.row.as_ref().and_then(|row| Some((row, row.patch()?))) else { return Vec::new() };
+    let manager = PatchSpec::manager(&scope.owner().manifest, &row.group);
+    let differences = match &live.seen {
+        Seen::Missing => Vec::new(),
+        Seen::There(object) => {
+            let originals = edits::except(edits::originals_of(Some(row), object), &live.still_removed);
+            edits::restoration(object, &manager, &originals)
+        }
+        Seen::Unreadable => {
+            let restored = |it: &Original| Difference {
+                path: it.path.clone(),
+                before: "(not read)".into(),
+                after: it.value.clone(),
+            };
+            patched.originals.iter().map(restored).collect()
+        }
+    };
+    let undo = Call::Undo { still_removed: live.still_removed.clone() };
+    let undo = step(Action::Update, undo, compare::show(&patched.target.id, differences));
+    vec![undo.note("the patch is undone")]
+}
+
+pub fn disown(live: &Live) -> Vec<Planned> {
+    live.row.iter().map(|_| step(Action::Disown, Call::Disown, Vec::new()).note("the patched values stay")).collect()
+}
