@@ -17,6 +17,8 @@ pub fn all(scope: &Rc<Scope>) -> Vec<Box<dyn AnyKind>> {
     itertools::concat([
         foundations,
         kinds::identity::all(scope),
+        kinds::certificate::all(scope),
+        kinds::windows::all(scope),
         kinds::compute::all(scope),
         kinds::workloads::all(scope),
     ])

@@ -10,6 +10,7 @@ use crate::engine::Planned;
 use crate::error::{Error, Result};
 use crate::model::access_entry::AccessEntrySpec;
 use crate::model::cluster::{self, ClusterSpec};
+use crate::model::identity::aws_auth::{AuthModeSpec, AwsAuthRowSpec};
 use crate::model::security_group::SecurityGroupSpec;
 use crate::model::{Context, Spec};
 use crate::plan::{Action, Plan};
@@ -70,7 +71,14 @@ impl Proposal {
     }
 
     pub(super) fn changes_access(&self) -> bool {
-        let kinds = [ClusterSpec::KIND, cluster::OpeningSpec::KIND, AccessEntrySpec::KIND, SecurityGroupSpec::KIND];
+        let kinds = [
+            ClusterSpec::KIND,
+            cluster::OpeningSpec::KIND,
+            AccessEntrySpec::KIND,
+            SecurityGroupSpec::KIND,
+            AwsAuthRowSpec::KIND,
+            AuthModeSpec::KIND,
+        ];
         self.plan().operations.iter().any(|operation| kinds.contains(&operation.key.kind))
     }
 
@@ -82,7 +90,8 @@ impl Proposal {
         }
         // Of an access entry's steps, exactly those that take something away carry a risk.
         let taking = operations.iter().find(|operation| {
-            let about_access = operation.key.kind == AccessEntrySpec::KIND || operation.key.kind == "awsAuthRow";
+            let about_access =
+                operation.key.kind == AccessEntrySpec::KIND || operation.key.kind == AwsAuthRowSpec::KIND;
             about_access && operation.risk > crate::plan::Risk::None && applier.is(&operation.key.name)
         });
         taking.map_or(Ok(()), |operation| {

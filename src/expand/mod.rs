@@ -1,10 +1,12 @@
 //! Turns the manifest and its lookups into plain resources. Pure: a function per section.
 
+mod certificate;
 mod cluster;
 mod compute;
 mod grants;
 mod identity;
 mod roles;
+mod windows;
 mod workloads;
 
 use std::collections::BTreeMap;
@@ -72,7 +74,8 @@ pub fn expand(manifest: &Manifest, context: &Context) -> Result<Desired> {
     expansion.desired.disowned.clone_from(&manifest.disown);
     expansion.desired.warnings.clone_from(&context.site.warnings);
     // Workloads come last, so that they see the objects which other sections bring.
-    let sections = [cluster::expand, identity::expand, compute::expand, identity::finish, workloads::expand];
+    let sections =
+        [cluster::expand, identity::expand, compute::expand, windows::expand, identity::finish, workloads::expand];
     Error::collect(sections.map(|section| section(&mut expansion)))?;
     Ok(expansion.desired)
 }

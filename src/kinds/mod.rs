@@ -1,5 +1,6 @@
 //! The kinds of resource: each observes, compares and changes one thing, whichever section of the manifest asked.
 
+pub mod certificate;
 pub mod cluster;
 pub mod compute;
 pub mod identity;
@@ -7,6 +8,7 @@ mod lockout;
 pub mod role;
 pub mod security_group;
 pub mod subnet_tag;
+pub mod windows;
 pub mod workloads;
 
 use std::rc::Rc;

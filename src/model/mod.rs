@@ -1,6 +1,7 @@
 //! Plain data between the layers: what was looked up (`Context`), and what should exist (`Desired`, a spec per kind).
 
 pub mod access_entry;
+pub mod certificate;
 pub mod cluster;
 pub mod compute;
 mod context;
@@ -11,6 +12,7 @@ mod owner;
 pub mod role;
 pub mod security_group;
 pub mod tags;
+pub mod windows;
 pub mod workloads;
 
 pub use self::context::{Context, Site};

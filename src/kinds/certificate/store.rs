@@ -1,0 +1,165 @@
+//! Where a certificate is kept: its Secret, a public copy, and the record that it is ours.
+//!
+//! A plan may not read Secrets, so it judges the copy. The Secret owns that ConfigMap, which makes Kubernetes delete
+//! it along with the Secret. It is written last, so it also says that all the work of issuing was done.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use secrecy::ExposeSecret;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::pki::{Pair, Public};
+use crate::aws::Records;
+use crate::error::Result;
+use crate::kinds::Scope;
+use crate::kubernetes::{Api, Fault, Request, managed, redact, text, uid};
+use crate::model::Claim;
+use crate::model::certificate::Subject;
+use crate::model::workloads::ObjectId;
+use crate::plan::digest_of;
+
+/// Not that of the manifest's objects, whose next apply would remove these fields.
+pub const MANAGER: &str = "eks-deploy-certificates";
+/// On the Secret: `v1:` and the manifest's name.
+const OWNER: &str = "eks-deploy/certificate-of";
+const TRUST: &str = "ca.crt";
+const CERTIFICATE: &str = "tls.crt";
+const MAX_STEM_LENGTH: usize = 230;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Record {
+    pub address: String,
+    pub subject: Subject,
+    pub stage: Stage,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stage {
+    /// An apply found someone else's Secret there, which a plan may be unable to see.
+    Foreign,
+    Ours,
+}
+
+pub fn records(scope: &Scope) -> Records {
+    Records::new(&scope.aws, format!("{}/certificates", scope.owner().records_path()))
+}
+
+pub fn short_hash(subject: &Subject) -> String {
+    digest_of(&subject.name()).chars().take(16).collect()
+}
+
+pub struct Store<'a> {
+    pub api: &'a Api,
+    pub subject: &'a Subject,
+    pub manifest: &'a str,
+}
+
+impl Store<'_> {
+    pub async fn secret(&self) -> Result<Option<Value>, Fault> {
+        self.api.get(&self.secret_path()).await
+    }
+
+    pub async fn copy(&self) -> Result<Option<Public>> {
+        let read = |map: Value| Public {
+            certificate: text(&map["data"][CERTIFICATE]).into(),
+            trust: text(&map["data"][TRUST]).into(),
+        };
+        Ok(self.api.get(&self.copy_path()).await?.map(read))
+    }
+
+    pub fn pair_in(&self, secret: &Value) -> Pair {
+        let (layout, read) = (self.subject.layout, |key| decode(&secret["data"][key]));
+        Pair {
+            public: Public { certificate: read(layout.certificate()), trust: read(TRUST) },
+            key: read(layout.key()).into(),
+        }
+    }
+
+    pub fn claim(&self, secret: &Value) -> Claim {
+        let marked = secret["metadata"]["annotations"][OWNER].as_str().and_then(|mark| mark.strip_prefix("v1:"));
+        match (marked, managed::owner(secret)) {
+            (Some(manifest), _) if manifest == self.manifest => Claim::Ours,
+            (Some(manifest), _) => Claim::Other(format!("a certificate of the manifest `{manifest}`")),
+            (None, Some(manifest)) => Claim::Other(format!("an entry of the manifest `{manifest}`")),
+            (None, None) => Claim::Nobody,
+        }
+    }
+
+    /// Other keys of a Secret that exists stay, and so does its type, which cannot change. Returns the Secret.
+    pub async fn write(&self, pair: &Pair, exists: bool) -> Result<Value> {
+        let layout = self.subject.layout;
+        let mut secret = json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": {"name": self.subject.secret, "annotations": {OWNER: format!("v1:{}", self.manifest)}},
+            "data": {
+                layout.certificate(): STANDARD.encode(&pair.public.certificate),
+                layout.key(): STANDARD.encode(pair.key.expose_secret()),
+                TRUST: STANDARD.encode(&pair.public.trust),
+            },
+        });
+        let request = if exists {
+            Request::merge(&self.secret_path(), &secret).query("fieldManager", MANAGER)
+        } else {
+            secret["type"] = layout.secret_type().into();
+            Request::apply(&self.secret_path(), MANAGER, &secret)
+        };
+        let (id, _) = ObjectId::of(&secret)?;
+        Ok(self.api.send(request).await.map_err(|fault| redact::fault(&id, fault))?)
+    }
+
+    pub async fn publish(&self, public: &Public, secret: &Value) -> Result<()> {
+        let owner = json!({"apiVersion": "v1", "kind": "Secret", "name": self.subject.secret, "uid": uid(secret)});
+        let map = json!({
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": {"name": self.copy_name(), "ownerReferences": [owner]},
+            "data": {CERTIFICATE: public.certificate, TRUST: public.trust},
+        });
+        self.api.send(Request::apply(&self.copy_path(), MANAGER, &map)).await?;
+        Ok(())
+    }
+
+    /// Deletes the Secret, or else takes our mark off it. One that is not ours is left alone.
+    pub async fn release(&self, delete: bool) -> Result<()> {
+        let mut requests = Vec::new();
+        match self.secret().await?.map(|secret| (self.claim(&secret), secret)) {
+            Some((Claim::Other(_), _)) => return Ok(()),
+            Some((Claim::Ours, secret)) if delete => {
+                requests.push(Request::delete(&self.secret_path(), &json!({"preconditions": {"uid": uid(&secret)}})));
+            }
+            Some((Claim::Ours, _)) => {
+                requests
+                    .push(Request::merge(&self.secret_path(), &json!({"metadata": {"annotations": {OWNER: null}}})));
+            }
+            _ => {}
+        }
+        for request in requests.into_iter().chain([Request::delete(&self.copy_path(), &json!({}))]) {
+            match self.api.send(request).await {
+                Err(fault) if !fault.is_not_found() => return Err(fault.into()),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn secret_path(&self) -> String {
+        format!("/api/v1/namespaces/{}/secrets/{}", self.subject.namespace, self.subject.secret)
+    }
+
+    fn copy_path(&self) -> String {
+        format!("/api/v1/namespaces/{}/configmaps/{}", self.subject.namespace, self.copy_name())
+    }
+
+    fn copy_name(&self) -> String {
+        let secret = &self.subject.secret;
+        format!("eks-deploy.{}", if secret.len() > MAX_STEM_LENGTH { short_hash(self.subject) } else { secret.clone() })
+    }
+}
+
+/// What is not text in base64 reads as empty.
+pub fn decode(value: &Value) -> String {
+    STANDARD.decode(text(value)).ok().and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default()
+}
