@@ -7,7 +7,7 @@ inputs:
     description: The manifest's path in the repository, or the manifest itself as YAML.
     default: eks-deploy.yaml
   command:
-    description: A command, such as `validate`, `plan` or `apply`, to run on the workspace's files. By default the event decides.
+    description: A command, such as `validate`, `plan` or `apply --yes`, to run on the workspace's files. By default the event decides.
   role-to-assume:
     description: The ARN of the IAM role to assume, in place of those in the manifest's `aws.roles`.
   aws-region:

@@ -7,7 +7,7 @@ spec:
       description: The manifest's path in the repository, or the manifest itself as YAML, with `$$` for a literal `$`.
       default: eks-deploy.yaml
     command:
-      description: A command, such as `validate`, `plan` or `apply`, to run on the checkout's files. By default the event decides.
+      description: A command, such as `validate`, `plan` or `apply --yes`, to run on the checkout's files. By default the event decides.
       default: ""
     role-to-assume:
       description: The ARN of the IAM role to assume, in place of those in the manifest's `aws.roles`.
