@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use super::{apply, destroy, doctor, init, kubeconfig, plan, policy, token};
+use super::{apply, destroy, doctor, import, init, kubeconfig, plan, policy, token};
 use crate::deploy::{Deployment, Overrides};
 use crate::error::Result;
 use crate::manifest::{self, Origin};
@@ -38,6 +38,8 @@ pub enum Command {
     Destroy(destroy::Args),
     /// Do what the CI event calls for; the container's entry point
     Ci,
+    /// Print a manifest that adopts a live cluster; this only reads
+    Import(import::Args),
     /// Write a first manifest, its CI workflow, and a CloudFormation template with its roles
     Init(init::Args),
     /// Print the IAM policy that planning or applying the manifest needs

@@ -5,6 +5,7 @@ mod args;
 mod ci;
 mod destroy;
 mod doctor;
+mod import;
 mod init;
 mod kubeconfig;
 mod plan;
@@ -67,6 +68,7 @@ async fn run(command: Command, common: &Common, interrupt: &Interrupt) -> Result
         Command::Apply(args) => apply::run(common, &args, interrupt).await,
         Command::Destroy(args) => destroy::run(common, &args, interrupt).await,
         Command::Ci => ci::run(common, interrupt).await,
+        Command::Import(args) => interrupt.or(import::run(common, &args)).await,
         Command::Init(args) => interrupt.or(init::run(common, &args)).await,
         Command::Policy(args) => policy::run(common, &args),
         Command::Doctor(args) => interrupt.or(doctor::run(common, &args)).await,

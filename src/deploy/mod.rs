@@ -4,6 +4,7 @@ mod apply;
 mod diagnosis;
 pub mod doctor;
 mod gateway;
+pub mod import;
 mod kinds;
 mod proposal;
 pub mod setup;

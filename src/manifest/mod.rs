@@ -30,6 +30,7 @@ mod unbuilt;
 mod vars;
 mod yaml;
 
+pub use check::is_tag;
 pub use documents::{Document, parse_documents};
 use findings::Findings;
 pub use load::{INLINE, Loaded, Origin, Request, load};

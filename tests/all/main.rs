@@ -4,6 +4,7 @@ mod ci;
 mod cluster;
 mod compute;
 mod identity;
+mod import;
 mod layers;
 mod manifest;
 mod packaging;

@@ -45,7 +45,8 @@ pub fn check(top: &Field, manifest: &Manifest) {
 }
 
 fn node_group(field: &Field, group: &NodeGroup, manifest: &Manifest) {
-    field.at("name").may_be(&syntax::NAME, &group.name);
+    let name = if group.kind == NodeGroupType::Managed { &syntax::NAME } else { &syntax::SCALING_GROUP_NAME };
+    field.at("name").may_be(name, &group.name);
     let types = field.at("instanceTypes");
     types.are(&syntax::INSTANCE_TYPE, &group.instance_types);
     types.has_at_most(20, group.instance_types.len(), "instance types");

@@ -13,6 +13,7 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 
 use self::syntax::Syntax;
+pub use self::top::is_tag;
 use super::yaml::{Node, dotted};
 use super::{Findings, Manifest, references};
 use crate::error::Problem;

@@ -88,6 +88,10 @@ pub const MANIFEST_NAME: Syntax =
     });
 pub const CLUSTER_NAME: Syntax = syntax("a cluster's name", 100, EKS_RULE, is_eks_name);
 pub const NAME: Syntax = syntax("a name", 63, EKS_RULE, is_eks_name);
+pub const SCALING_GROUP_NAME: Syntax =
+    syntax("an Auto Scaling group's name", 255, "use letters, digits and _ . / = + - @", |text| {
+        made_of(text, "_./=+-@")
+    });
 pub const ENTRY_NAME: Syntax = syntax("an entry's name", 63, LABEL_RULE, |text| enclosed(text, "-_."));
 pub const LOOKUP: Syntax = syntax("a name or an id", 255, "write it on one line, or remove the field", is_line);
 

@@ -6,6 +6,8 @@ use crate::manifest::{Manifest, Pairs, suggest};
 /// AWS allows 50 on a resource, and up to this many are our own.
 const RESERVED_TAGS: usize = 5;
 
+const RESERVED_PREFIXES: [(&str, &str); 3] = [("aws:", "AWS"), ("eks:", "EKS"), ("eks-deploy/", "eks-deploy")];
+
 const ADDRESS_ROOTS: [&str; 10] = [
     "cluster",
     "nodeGroups",
@@ -53,12 +55,18 @@ fn aws(field: &Field, manifest: &Manifest) {
     }
 }
 
+/// Whether a manifest can hold this tag.
+pub fn is_tag(key: &str, value: &str) -> bool {
+    let reserved = RESERVED_PREFIXES.iter().any(|(prefix, _)| key.to_lowercase().starts_with(prefix));
+    !reserved && (syntax::TAG_KEY.accepts)(key) && (syntax::TAG_VALUE.accepts)(value)
+}
+
 /// `inherited` are the tags that land on the same resources.
 pub fn tags(field: &Field, tags: &Pairs, inherited: &[&Pairs]) {
     for (field, key, value) in field.entries(tags) {
         field.is(&syntax::TAG_KEY, key);
         field.is(&syntax::TAG_VALUE, value);
-        for (prefix, owner) in [("aws:", "AWS"), ("eks:", "EKS"), ("eks-deploy/", "eks-deploy")] {
+        for (prefix, owner) in RESERVED_PREFIXES {
             if key.to_lowercase().starts_with(prefix) {
                 field.fail(format!("tags that start with `{prefix}` are reserved for {owner}"), "use another key");
             }
