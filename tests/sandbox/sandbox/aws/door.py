@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import json
 import re
+import time
 import uuid
 from dataclasses import replace
 from typing import Any
@@ -35,7 +36,7 @@ class Door:
         world.faults.on_change.append(self._settle)
 
     def answer(self, request: Request, observer: bool) -> Response:
-        signature = Signature.of(request)
+        started, signature = time.time(), Signature.of(request)
         service = wire.service_of(signature.service, request) if signature else "sts"
         protocol = "query"
         try:
@@ -61,7 +62,7 @@ class Door:
             if succeeded and faults.fails():
                 response = common("failed", protocol, "An internal error occurred").response(protocol)
             details = {"caller": call.caller.arn, "params": _loggable(params), "error": _error_code(response)}
-            self.cloud.world.calls.record(service, call.action, write, response.status, **details)
+            self.cloud.world.calls.record(service, call.action, write, response.status, started=started, **details)
             if succeeded:
                 took_effect()
         return response

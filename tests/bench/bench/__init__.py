@@ -1,0 +1,1 @@
+"""Measures eks-deploy beside its peers, in the sandbox."""
