@@ -1,13 +1,16 @@
 //! A workspace with a running sandbox.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::ops::{Deref, DerefMut};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Output, Plan, Workspace, binary, repository};
+
+/// The exit code of `tests/sandbox/isolated` where it cannot work.
+const NO_NAMESPACES: i32 = 77;
 
 /// Has all the methods of [`Workspace`]. Dropping it stops the sandbox.
 pub struct Sandbox {
@@ -30,23 +33,49 @@ pub struct Call {
 
 impl Sandbox {
     pub fn start() -> Self {
+        Self::launch("run").expect("the sandbox starts; its error is above")
+    }
+
+    /// In namespaces of its own, where all its commands then run. `runner COMMAND` runs one across the wire.
+    /// `None`, and a notice, where namespaces cannot be made.
+    pub fn start_isolated() -> Option<Self> {
+        match Self::launch("isolated") {
+            Ok(mut sandbox) => {
+                sandbox.workspace.namespaces_of = Some(sandbox.supervisor.id());
+                Some(sandbox)
+            }
+            Err(status) => {
+                assert_eq!(status.code(), Some(NO_NAMESPACES), "the sandbox did not start; its error is above");
+                // Not `eprintln!`, whose output a passing test would hide.
+                let test = std::thread::current();
+                writeln!(std::io::stderr(), "SKIPPED {}: no network namespaces", test.name().unwrap_or_default())
+                    .unwrap();
+                None
+            }
+        }
+    }
+
+    fn launch(script: &str) -> Result<Self, ExitStatus> {
         // The sandbox lives until its input closes, which also happens if this process is killed.
-        let mut supervisor = Command::new(repository().join("tests/sandbox/run"))
+        let mut supervisor = Command::new(repository().join("tests/sandbox").join(script))
             .args(["--", "sh", "-c", r"env -0; printf '\0'; exec cat"])
             .env("SANDBOX_BINARY", binary())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
-            .expect("tests/sandbox/run starts");
+            .expect("the sandbox's script starts");
         let mut workspace = Workspace::offline();
         workspace.env = BufReader::new(supervisor.stdout.take().unwrap())
             .split(0)
             .map(|entry| String::from_utf8_lossy(&entry.unwrap()).into_owned())
             .map_while(|entry| entry.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())))
             .collect();
-        let sandbox = Self { supervisor, workspace };
-        assert!(sandbox.workspace.env.contains_key("SANDBOX_DIR"), "the sandbox did not start; its error is above");
-        sandbox
+        let mut sandbox = Self { supervisor, workspace };
+        if sandbox.workspace.env.contains_key("SANDBOX_DIR") {
+            Ok(sandbox)
+        } else {
+            Err(sandbox.supervisor.wait().unwrap())
+        }
     }
 
     /// `aws ARGUMENTS`, which must succeed.

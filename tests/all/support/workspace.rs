@@ -12,6 +12,8 @@ use super::{Command, Output, Running, binary, repository};
 pub struct Workspace {
     root: TempDir,
     pub(super) env: BTreeMap<String, String>,
+    /// The process in whose namespaces commands run.
+    pub(super) namespaces_of: Option<u32>,
 }
 
 impl Workspace {
@@ -28,7 +30,8 @@ impl Workspace {
             // A closed port, so that a stray request stays on this machine.
             ("AWS_ENDPOINT_URL", "http://127.0.0.1:1".to_owned()),
         ];
-        let workspace = Self { root, env: env.map(|(name, value)| (name.to_owned(), value)).into() };
+        let workspace =
+            Self { root, env: env.map(|(name, value)| (name.to_owned(), value)).into(), namespaces_of: None };
         workspace.copy(repository().join("tests/manifests"), "");
         workspace
     }
@@ -101,7 +104,11 @@ impl Workspace {
 
     /// A `bash` line, to be given more arguments, variables or input.
     pub fn command(&self, line: &str) -> Command {
-        let mut bash = std::process::Command::new("bash");
+        let mut bash = std::process::Command::new(if self.namespaces_of.is_some() { "nsenter" } else { "bash" });
+        if let Some(pid) = self.namespaces_of {
+            bash.args(["--target", &pid.to_string(), "--user", "--preserve-credentials", "--net", "--mount"]);
+            bash.args(["env", "--chdir"]).arg(self.dir()).arg("bash");
+        }
         bash.env_clear().envs(&self.env).current_dir(self.dir());
         Command::new(bash, line)
     }

@@ -19,6 +19,7 @@ from typing import NoReturn
 from sandbox.aws import server as aws
 from sandbox.control import CommandError
 from sandbox.forge import server as forge
+from sandbox.network import server as network
 from sandbox.processes import Processes
 from sandbox.web import background
 from sandbox.world import World
@@ -41,7 +42,7 @@ def main(argv: list[str]) -> NoReturn:
     world = World(directory, Path(tools), Processes(directory), dict(os.environ))
     try:
         furnish(world, Path(binary).absolute())
-        for service in (aws, forge):
+        for service in (aws, forge, network):
             service.start(world)
         status = run(world, command)
     except Exception:
@@ -84,6 +85,8 @@ def answer(world: World, connection: socket.socket) -> None:
     with connection, contextlib.suppress(ConnectionError):
         try:
             command, arguments = json.loads(connection.makefile("rb").readline())
+            if command not in world.commands:
+                raise CommandError(f"this sandbox has no `{command}`; start it with tests/sandbox/isolated")
             reply = json.dumps({"result": world.commands[command](**arguments)})
         except CommandError as error:
             reply = json.dumps({"error": str(error)})

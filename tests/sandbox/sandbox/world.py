@@ -19,6 +19,7 @@ class World:
     tools: Path  # etcd, kube-apiserver, kubectl and the like
     processes: Processes
     env: dict[str, str]  # what the user's command gets; services add to it as they start
+    endpoint_address: str = "127.0.0.1"  # where the clusters' endpoints listen
     calls: CallLog = field(default_factory=CallLog)
     faults: Faults = field(default_factory=Faults)
     # What `control.call` reaches. Each call runs on its own thread, and takes and returns JSON values.

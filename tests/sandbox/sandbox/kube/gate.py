@@ -56,7 +56,7 @@ class Gate:
         with self._accepting:
             for old in self._sockets:
                 old.close()
-        address = ("127.0.0.1", self.port)
+        address = (self._world.endpoint_address, self.port)
         self._sockets = [] if refused else [socket.create_server(address, backlog=512 if reachable else 0)]
         if state == "open":
             web.background(self._accept, self._sockets[0])
