@@ -45,7 +45,7 @@ fn every_example_plans() {
 }
 
 /// What the examples' comments say must exist.
-const PREREQUISITES: &str = r#"
+pub const PREREQUISITES: &str = r#"
 set -e
 key=$(aws kms create-key --query KeyMetadata.KeyId --output text)
 aws kms create-alias --alias-name alias/eks-secrets --target-key-id "$key"

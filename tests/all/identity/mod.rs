@@ -2,7 +2,7 @@
 
 mod access;
 mod aws_auth;
-mod examples;
+pub mod examples;
 mod iam;
 
 use serde_json::Value;
