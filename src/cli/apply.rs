@@ -1,4 +1,4 @@
-//! `eks-deploy apply`
+//! `eks-deploy apply` and `renew`
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -35,6 +35,10 @@ pub async fn run(common: &Common, args: &Args, interrupt: &Interrupt) -> Result<
         _ => Ok(()),
     };
     carry_out(&deployment, Goal::Manifest, accept, interrupt).await
+}
+
+pub async fn renew(common: &Common, interrupt: &Interrupt) -> Result<ExitCode> {
+    carry_out(&interrupt.or(common.deployment()).await?, Goal::Renewal, async |_| Ok(()), interrupt).await
 }
 
 /// Shows each plan before `accept` decides on it, and then the progress and the report.

@@ -36,6 +36,8 @@ pub enum Command {
     Apply(apply::Args),
     /// Delete all that the manifest owns
     Destroy(destroy::Args),
+    /// Apply only the certificate renewals that are due
+    Renew,
     /// Do what the CI event calls for; the container's entry point
     Ci,
     /// Print a manifest that adopts a live cluster; this only reads

@@ -67,6 +67,7 @@ async fn run(command: Command, common: &Common, interrupt: &Interrupt) -> Result
         Command::Plan(args) => interrupt.or(plan::run(common, &args)).await,
         Command::Apply(args) => apply::run(common, &args, interrupt).await,
         Command::Destroy(args) => destroy::run(common, &args, interrupt).await,
+        Command::Renew => apply::renew(common, interrupt).await,
         Command::Ci => ci::run(common, interrupt).await,
         Command::Import(args) => interrupt.or(import::run(common, &args)).await,
         Command::Init(args) => interrupt.or(init::run(common, &args)).await,

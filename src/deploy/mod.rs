@@ -22,7 +22,7 @@ use crate::engine::{self, Interrupt, Progress};
 use crate::error::{Error, Result};
 use crate::kinds::Scope;
 use crate::manifest::{self, Loaded};
-use crate::model::{Desired, Owner};
+use crate::model::{Desired, Owner, certificate};
 use crate::plan::{Report, Target};
 use crate::{expand, resolve};
 
@@ -41,6 +41,8 @@ pub struct Overrides {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Goal {
     Manifest,
+    /// The certificates that are due are renewed, and nothing else changes.
+    Renewal,
     /// All that the manifest owns is gone.
     Nothing,
 }
@@ -144,23 +146,27 @@ impl Deployment {
     }
 
     pub async fn plan_for(&self, goal: Goal) -> Result<Proposal> {
-        let aws = &self.planner;
+        // No one reviews a renewal, so it may as well be planned by the role that can read the certificates.
+        let aws = if goal == Goal::Renewal { self.applier().await? } else { &self.planner };
         let site = resolve::site(aws, &self.loaded.manifest, self.owner.clone(), goal == Goal::Nothing).await?;
         let references = self.references.clone().into_iter().chain(expand::references(&self.loaded.manifest, &site));
         let loaded = self.loaded.bind(&references.collect())?;
         let kubernetes = gateway::for_planning(aws, &loaded.manifest, &site);
         let context = Rc::new(resolve::context(aws, &kubernetes, &loaded, site).await?);
         let desired = match goal {
-            Goal::Manifest => expand::expand(&loaded.manifest, &context)?,
+            Goal::Manifest | Goal::Renewal => expand::expand(&loaded.manifest, &context)?,
             Goal::Nothing => Desired::default(),
         };
         let scope = Rc::new(Scope { aws: aws.clone(), kubernetes, context: context.clone() });
-        let planned = engine::plan(&kinds::all(&scope), &desired, &self.owner.manifest, self.target()).await?;
+        let mut planned = engine::plan(&kinds::all(&scope), &desired, &self.owner.manifest, self.target()).await?;
+        if goal == Goal::Renewal {
+            planned.retain(certificate::is_renewal);
+        }
         let proposal = Proposal { planned, context };
         proposal.spares_neighbours()?;
-        if let Some(gap) = proposal.plan().gaps.first().filter(|_| goal == Goal::Nothing) {
-            // What is in the cluster goes first, or its load balancers would be left behind.
-            return Err(Error::from(gap.clone()).about("nothing can be destroyed"));
+        // Half a destroy would leave load balancers behind, and half a renewal would pass for a whole one.
+        if goal != Goal::Manifest {
+            Error::check(proposal.plan().gaps.clone())?;
         }
         Ok(proposal)
     }

@@ -32,6 +32,17 @@ pub struct Planned {
 }
 
 impl Planned {
+    /// Drops the other operations, and all waiting. What stays keeps its order.
+    pub fn retain(&mut self, keep: impl Fn(&Operation) -> bool) {
+        let all = std::mem::take(&mut self.plan.operations);
+        for task in &mut self.tasks {
+            let start = self.plan.operations.len();
+            self.plan.operations.extend(all[task.operations.clone()].iter().filter(|it| keep(it)).cloned());
+            task.operations = start..self.plan.operations.len();
+            task.in_flight = None;
+        }
+    }
+
     /// Whether an apply would do or wait for anything.
     pub fn has_work(&self) -> bool {
         self.plan.has_changes() || self.tasks.iter().any(|task| task.in_flight.is_some())
