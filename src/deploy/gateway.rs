@@ -48,7 +48,9 @@ impl Eks {
             return self.aws.describe_cluster(&self.site.owner.cluster).await;
         }
         let ours = |cluster: &LiveCluster| self.site.owner.claim(&cluster.tags) == Claim::Ours;
-        Ok(self.site.cluster.clone().filter(|cluster| !(ours(cluster) && cluster.tags.contains_key(UNOPENED_TAG))))
+        let is_unopened = |cluster: &LiveCluster| ours(cluster) && cluster.tags.contains_key(UNOPENED_TAG);
+        // One that has failed or is being deleted has nothing left in it, and a destroy must be able to finish.
+        Ok(self.site.cluster.clone().filter(|cluster| cluster.is_up() && !is_unopened(cluster)))
     }
 }
 

@@ -9,8 +9,9 @@ use crate::error::{Error, Problem, Result};
 use crate::manifest::{Manifest, Permissions};
 use crate::model::role::name_in;
 
-/// The full ARN of each that exists, by name. One that is named by its ARN, and is not there, is an error.
-pub async fn named_roles(aws: &Aws, manifest: &Manifest) -> Result<BTreeMap<String, String>> {
+/// The full ARN of each that exists, by name. One that is named by its ARN, and is not there, is an error,
+/// except to a destroy, which has no use for it.
+pub async fn named_roles(aws: &Aws, manifest: &Manifest, destroying: bool) -> Result<BTreeMap<String, String>> {
     let local = format!("arn:{}:iam::{}:role/", aws.identity.partition, aws.identity.account);
     let mut written = arns(manifest);
     // One with a reference in it is made by this manifest.
@@ -30,7 +31,7 @@ pub async fn named_roles(aws: &Aws, manifest: &Manifest) -> Result<BTreeMap<Stri
             .help("create the role first, or correct its ARN")
             .at(manifest.place(&path.iter().map(String::as_str).collect::<Vec<_>>()))
     };
-    Error::check(missing.map(problem).collect()).map(|()| found)
+    Error::check(missing.filter(|_| !destroying).map(problem).collect()).map(|()| found)
 }
 
 /// Each with the path of its field.

@@ -22,8 +22,11 @@ pub async fn site(aws: &Aws, manifest: &Manifest, owner: Owner, destroying: bool
     // Neither of these changes the cluster, so its live settings stand.
     let as_it_is = wanted.existing || destroying;
     let offers = async { if as_it_is { Ok(version::Offers::new()) } else { version::offers(aws).await } };
-    let (found, offers, named_roles) =
-        futures::join!(cluster_and_network(aws, manifest, &owner), offers, roles::named_roles(aws, manifest));
+    let (found, offers, named_roles) = futures::join!(
+        cluster_and_network(aws, manifest, &owner),
+        offers,
+        roles::named_roles(aws, manifest, destroying)
+    );
     let (cluster, network) = found?;
 
     let mut problems = Vec::new();

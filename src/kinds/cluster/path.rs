@@ -129,9 +129,13 @@ pub async fn warnings(scope: &Scope, wanted: &Settings, cluster: &LiveCluster) -
     if was == next {
         return Ok(warnings);
     }
-    if next.public.is_empty() && was.private && scope.kubernetes.goes_over_internet().await? {
-        let message =
-            "this runner reaches the cluster over the internet, so turning the public endpoint off cuts it off";
+    if next.public.is_empty() && !was.public.is_empty() {
+        // Without a private endpoint the name leads to the internet from everywhere, and so tells nothing.
+        let message = if was.private && scope.kubernetes.goes_over_internet().await? {
+            "this runner reaches the cluster over the internet, so turning the public endpoint off cuts it off"
+        } else {
+            "turning the public endpoint off cuts off every runner and person outside the VPC"
+        };
         warnings.push(Problem::new(message).help(format!("apply from a runner in VPC `{}`", network.label())));
     }
     if !next.private && !next.public.contains(EVERYWHERE) {

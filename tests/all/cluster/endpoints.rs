@@ -137,6 +137,7 @@ fn a_move_that_would_cut_the_runner_off_is_undone_wherever_it_is_killed() {
     };
 
     write_bare(&sandbox, "endpoint: {public: false}");
+    sandbox.run(&format!("eks-deploy plan -f {FILE}")).succeeds().says("apply from a runner in VPC `main`");
     sandbox.reset_calls();
     apply(&sandbox).fails().says("would cut this runner off").says("must be in VPC `main`").says("allowLockout");
     as_it_was();
