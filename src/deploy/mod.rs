@@ -13,6 +13,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures::future::LocalBoxFuture;
 use tokio::sync::OnceCell;
 
 pub use self::apply::Applied;
@@ -145,7 +146,12 @@ impl Deployment {
         Ok(engine::execute(&kinds::all(&scope), &mut proposal.planned, progress, interrupt).await)
     }
 
-    pub async fn plan_for(&self, goal: Goal) -> Result<Proposal> {
+    /// Boxed, because the lookups' futures nest too deeply for the compiler to lay out inside those of the callers.
+    pub fn plan_for(&self, goal: Goal) -> LocalBoxFuture<'_, Result<Proposal>> {
+        Box::pin(self.make_plan(goal))
+    }
+
+    async fn make_plan(&self, goal: Goal) -> Result<Proposal> {
         // No one reviews a renewal, so it may as well be planned by the role that can read the certificates.
         let aws = if goal == Goal::Renewal { self.applier().await? } else { &self.planner };
         let site = resolve::site(aws, &self.loaded.manifest, self.owner.clone(), goal == Goal::Nothing).await?;

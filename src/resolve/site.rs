@@ -21,7 +21,8 @@ pub async fn site(aws: &Aws, manifest: &Manifest, owner: Owner, destroying: bool
     let place = |field| manifest.place(&["cluster", field]);
     // Neither of these changes the cluster, so its live settings stand.
     let as_it_is = wanted.existing || destroying;
-    let offers = async { if as_it_is { Ok(version::Offers::new()) } else { version::offers(aws).await } };
+    let offers =
+        async { if as_it_is { Ok(version::Offers::new()) } else { version::offers(aws, wanted.version).await } };
     let (found, offers, named_roles) = futures::join!(
         cluster_and_network(aws, manifest, &owner),
         offers,

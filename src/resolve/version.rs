@@ -20,8 +20,17 @@ pub struct Offer {
 
 pub type Offers = BTreeMap<Version, Offer>;
 
-pub async fn offers(aws: &Aws) -> Result<Offers> {
-    let versions = aws.eks().describe_cluster_versions().into_paginator().items().send().try_collect().await;
+/// Just `wanted` if that is offered. The others only matter for saying what to choose instead.
+pub async fn offers(aws: &Aws, wanted: Option<Version>) -> Result<Offers> {
+    match describe(aws, wanted).await {
+        Ok(offers) if !offers.is_empty() => Ok(offers),
+        _ => describe(aws, None).await,
+    }
+}
+
+async fn describe(aws: &Aws, only: Option<Version>) -> Result<Offers> {
+    let request = aws.eks().describe_cluster_versions().set_cluster_versions(only.map(|it| vec![it.to_string()]));
+    let versions = request.into_paginator().items().send().try_collect().await;
     let day = |date: Option<aws_smithy_types::DateTime>| {
         date.and_then(|date| date.fmt(Format::DateTime).ok()).unwrap_or_default().chars().take(10).collect()
     };
