@@ -17,13 +17,6 @@ pub const FIELDS: &[&str] = &[
     "kubernetes.*.certificate",
 
     // kubernetes
-    "kubernetes.*.helm",
-    "kubernetes.*.kustomize",
-    "kubernetes.*.patch",
-    "kubernetes.*.secret",
-    "kubernetes.*.ignore",
-    "inventoryNamespace",
-    "allowDelete",
 
     // ownership
 ];
