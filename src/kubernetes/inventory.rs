@@ -186,6 +186,12 @@ impl Inventory {
     }
 }
 
+/// The manifests that have anything in the cluster.
+pub async fn manifests(api: &Api) -> Result<BTreeSet<String>, Fault> {
+    let name = |shard: Value| text(&shard["metadata"]["labels"][LABEL]).to_owned();
+    api.list_metadata("/api/v1/configmaps", &[("labelSelector", LABEL)], name).await.map(BTreeSet::from_iter)
+}
+
 impl Shards {
     /// Returns the number of this change.
     fn set(&mut self, key: &str, row: Option<Row>) -> u64 {

@@ -138,6 +138,27 @@ pub fn inherited(object: &Value, manager: &str) -> Option<Vec<Value>> {
     Some(entries(object).iter().filter(|entry| !merges(entry)).cloned().chain([ours]).collect())
 }
 
+/// The entries once kubectl and Helm have let go of the fields that they share with `manager`, which could otherwise
+/// never remove them. `None` if they share none.
+pub fn unshared(object: &Value, manager: &str) -> Option<Vec<Value>> {
+    let (ours, mut all) = (fields_of(object, manager), entries(object).to_vec());
+    let is_tool = |entry: &&mut Value| {
+        ["kubectl", "helm", "before-first-apply"].iter().any(|tool| text(&entry["manager"]).starts_with(tool))
+    };
+    all.iter_mut().filter(is_tool).filter_map(|entry| entry.get_mut("fieldsV1")).for_each(|set| subtract(set, &ours));
+    (all != entries(object)).then(|| all.into_iter().filter(|entry| !is_leaf(&entry["fieldsV1"])).collect())
+}
+
+/// An item of a list that we have goes as a whole: what is left of it in the other set are its defaults.
+fn subtract(set: &mut Value, ours: &Value) {
+    let Some(members) = set.as_object_mut() else { return };
+    members.retain(|member, child| {
+        let Some(ours) = ours.get(member) else { return member != "." };
+        subtract(child, ours);
+        !is_leaf(child) && !member.starts_with("k:")
+    });
+}
+
 /// The entries without those of these managers. Their fields then stay as they are, and are nobody's.
 pub fn without(object: &Value, managers: &[&str]) -> Vec<Value> {
     entries(object).iter().filter(|entry| !managers.iter().any(|manager| is_by(entry, manager))).cloned().collect()

@@ -6,6 +6,7 @@ mod patch;
 mod release;
 mod session;
 mod survey;
+mod teardown;
 
 use std::rc::Rc;
 
@@ -35,6 +36,9 @@ pub enum Live {
     Object(Box<object::Live>),
     Patch(Box<patch::Live>),
     Release(Box<release::Live>),
+    Balancer(teardown::Balancer),
+    /// Another manifest that has something in the cluster.
+    Neighbour,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -43,6 +47,7 @@ pub enum Call {
     Object(Box<object::Call>),
     Patch(patch::Call),
     Release(release::Call),
+    DeleteBalancer(teardown::Balancer),
     /// Only the inventory learns of the new address, by which `disown` goes.
     Move(Group),
     /// Only the row goes.
@@ -102,6 +107,8 @@ impl Kind for Workloads {
             Live::Object(live) => object::remove(&self.scope, live),
             Live::Patch(live) => Ok(patch::remove(&self.scope, live)),
             Live::Release(live) => release::remove(&self.scope, live),
+            Live::Balancer(balancer) => Ok(teardown::remove(balancer)),
+            Live::Neighbour => Ok(Vec::new()),
         }
     }
 
@@ -110,6 +117,7 @@ impl Kind for Workloads {
             Live::Object(live) => Ok(vec![object::disowning(live)]),
             Live::Patch(live) => Ok(patch::disown(live)),
             Live::Release(live) => Ok(release::disown(live)),
+            Live::Balancer(_) | Live::Neighbour => Ok(Vec::new()),
         }
     }
 
@@ -119,6 +127,7 @@ impl Kind for Workloads {
             Call::Object(call) => object::execute(session, *call, run).await,
             Call::Patch(call) => Box::pin(patch::execute(session, name, call, run)).await,
             Call::Release(call) => Box::pin(release::execute(session, call, run)).await,
+            Call::DeleteBalancer(balancer) => Box::pin(teardown::execute(session, balancer, run)).await,
             Call::Move(group) => {
                 let row = session.inventory.row(name).map(|row| Row::new(&group, row.state, row.record));
                 session.inventory.commit(name, row).await

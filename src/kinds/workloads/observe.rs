@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::survey::{Seen, Survey};
-use super::{Live, object, patch, release};
+use super::{Live, object, patch, release, teardown};
 use crate::engine::{Found, Observation};
 use crate::error::Result;
 use crate::kinds::Scope;
@@ -32,7 +32,8 @@ pub async fn all(scope: &Scope, api: Api, wanted: &[Resource<WorkloadSpec>]) -> 
         Ok(found)
     };
     let (objects, rest) = futures::try_join!(observer.objects(), releases_and_patches)?;
-    let found = objects.into_iter().chain(rest);
+    let in_the_way = if object::cluster_goes(scope) { teardown::observe(&observer).await? } else { Vec::new() };
+    let found = objects.into_iter().chain(rest).chain(in_the_way);
     Ok(Observation { warnings: observer.survey.warning().into_iter().collect(), ..Observation::of(found) })
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::{Mutex, RwLock};
 use tokio::time::Instant;
 
@@ -205,6 +205,11 @@ impl Session {
             Err(fault) => fault.is_forbidden(),
         }
     }
+}
+
+/// By uid, as someone may have made another of that name meanwhile. Without the policy, a Job would leave its pods.
+pub fn deletion(path: &str, object: &Value) -> Request {
+    Request::delete(path, &json!({"propagationPolicy": "Background", "preconditions": {"uid": uid(object)}}))
 }
 
 pub fn pull_patience(limit: Duration) -> Duration {

@@ -10,7 +10,7 @@ use super::{Call, Target, Way, claim};
 use crate::aws::Sent;
 use crate::engine::{Check, Run};
 use crate::error::{Error, Result};
-use crate::kinds::workloads::session::Session;
+use crate::kinds::workloads::session::{Session, deletion};
 use crate::kubernetes::{Request, immutable, is_terminating, managed, uid};
 use crate::model::Claim;
 use crate::model::workloads::{Applied, OWNER_LABEL, ObjectSpec, Parameter, Path, Rank, Record, Row, State};
@@ -78,6 +78,12 @@ impl Apply<'_> {
             }
         };
         drop(sending);
+        if matches!(self.way, Way::Adopt(_)) {
+            let alone = |now: &Value| {
+                Some(Request::merge(&path, &managed::rewrite(now, managed::unshared(now, &session.manager)?)))
+            };
+            Box::pin(session.change(id, &path, run, alone)).await?;
+        }
         let applied = Applied {
             uid: Some(uid(&object).to_owned()),
             digest: spec.digest().to_owned(),
@@ -235,11 +241,6 @@ impl Apply<'_> {
         Path::of("metadata.uid").set(&mut body, json!(uid(live)));
         body
     }
-}
-
-/// By uid, as someone may have made another of that name meanwhile. Without the policy, a Job would leave its pods.
-fn deletion(path: &str, object: &Value) -> Request {
-    Request::delete(path, &json!({"propagationPolicy": "Background", "preconditions": {"uid": uid(object)}}))
 }
 
 /// Deletes the object, waiting or not, or else takes our marks off. What is no longer ours is left alone.
