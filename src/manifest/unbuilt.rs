@@ -13,8 +13,6 @@ pub const FIELDS: &[&str] = &[
     // identity
 
     // Windows
-    "windows",
-    "kubernetes.*.certificate",
 
     // kubernetes
 
