@@ -15,6 +15,8 @@ fn actionlint_accepts_every_workflow_in_the_manual() {
     for file in ["action.yml", "Dockerfile"] {
         workspace.write(file, fs::read(repository().join(file)).unwrap());
     }
+    // actionlint would look for the image's entry point in the repository.
+    workspace.edit("action.yml", "  entrypoint:", "  # entrypoint:");
     let block = Regex::new(r"(?ms)^```ya?ml\n(.*?)^```").unwrap();
     let ours = Regex::new(r"uses: \S+/eks-deploy@\S+").unwrap();
 
