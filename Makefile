@@ -1,18 +1,33 @@
 # Each target installs what it lacks: pinned tools into a cache outside the checkout, and system packages with apt.
-# All of them share one debug build.
+# All but `bench` and `install-check` share one debug build.
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: test demo lint lint-rust lint-scripts
+.PHONY: test soak demo bench install-check lint lint-scripts lint-dependencies lint-rust
 
 test:
-	tests/packages base containers
+	tests/packages base network containers
 	cargo test --locked
+
+# The same tests, with every case where `test` takes a sample.
+soak:
+	SOAK=1 $(MAKE) test
 
 demo:
 	@tests/packages base
 	@tests/sandbox/run -- tests/demo
 
-lint: lint-scripts lint-rust
+bench:
+	@tests/bench/run $(ROWS)
+
+install-check:
+	tests/packages base
+	tests/install-check
+
+lint: lint-scripts lint-dependencies lint-rust
+
+lint-dependencies:
+	cargo fetch --locked
+	tools=$$(tests/sandbox/install cargo-deny) && PATH=$$tools:$$PATH && cargo-deny --frozen check licenses bans sources
 
 lint-scripts:
 	tests/packages base
