@@ -155,9 +155,8 @@ mod tests {
         for text in texts {
             let short = json!({text: [text, {text: text}], "numbers": [1, 0.5, true, null], "none": [{}, []]});
             let value = json!({"flow": short, "block": [[&long, text], {text: &long, "short": short}]});
-            let written = render::json(&value);
             let lines = Yaml::of(&value).lines(0).join("\n");
-            assert_eq!(parse_documents("a", &lines).unwrap()[0].value, value, "{written}\n{lines}");
+            assert_eq!(parse_documents("a", &lines).unwrap()[0].value, value, "{lines}");
         }
     }
 }

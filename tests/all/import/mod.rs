@@ -7,7 +7,7 @@ use crate::support::{Sandbox, step};
 
 const FILE: &str = "imported.yaml";
 
-/// Imports as a role that can only read, and returns the manifest.
+/// Imports without a write, and returns the manifest.
 #[track_caller]
 fn import(sandbox: &Sandbox, arguments: &str) -> String {
     sandbox.reset_calls();
