@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::template::is_template;
 use super::yaml::{self, Dialect, File, Node};
 use super::{Loaded, template};
 use crate::error::{Place, Problem, Result};
@@ -100,8 +101,4 @@ pub fn parse_documents(name: &str, text: &str) -> Result<Vec<Document>> {
 
 fn document(node: Node) -> Result<Document, Problem> {
     Ok(Document { place: node.mark().place(), value: node.into_json()? })
-}
-
-fn is_template(path: &str) -> bool {
-    path.rsplit_once('.').is_some_and(|(_, extension)| extension.eq_ignore_ascii_case("hbs"))
 }

@@ -1,14 +1,22 @@
 //! Reads a manifest and those that it extends into one tree.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::vars::Vars;
 use super::yaml::{self, Dialect, File, Mark, Node};
-use super::{Repository, interpolate, limits};
+use super::{Repository, interpolate, limits, unused};
 use crate::error::{Error, Result};
 
-/// The merged tree, and the path of the manifest that the first one extends.
-pub fn read(repository: &Repository, file: &Arc<File>, text: &str, overrides: &Vars) -> Result<(Node, Option<String>)> {
+pub struct Merged {
+    pub tree: Node,
+    /// The path of the manifest that the first one extends.
+    pub base: Option<String>,
+    /// The variables that any of the files declares or uses, even in a part that another replaces.
+    pub variables: BTreeSet<String>,
+}
+
+pub fn read(repository: &Repository, file: &Arc<File>, text: &str, overrides: &Vars) -> Result<Merged> {
     let mut layers = vec![parse(file, text)?];
     let mut names = vec![file.name.clone()];
     while let Some(extends) = layers.last().and_then(|layer| layer.get(&["extends"])).filter(|node| !node.is_null()) {
@@ -24,11 +32,12 @@ pub fn read(repository: &Repository, file: &Arc<File>, text: &str, overrides: &V
         layers.push(parse(&File::at(&path), &text)?);
         names.push(path);
     }
+    let variables = layers.iter().flat_map(unused::named_in).collect();
     let mut tree = Node::Map(Vec::new(), start(file));
     for layer in layers.into_iter().rev() {
         lay_over(&mut tree, layer, &mut Vec::new());
     }
-    Ok((tree, names.into_iter().nth(1)))
+    Ok(Merged { tree, base: names.into_iter().nth(1), variables })
 }
 
 fn base_path(repository: &Repository, extends: &Node, layers: &[Node], overrides: &Vars) -> Result<String> {

@@ -1,6 +1,6 @@
 //! From a request to a checked manifest.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use super::vars::Vars;
 use super::yaml::{File, Node};
 use super::{
     Addon, DEFAULT_ADDONS, Findings, Manifest, Repository, Source, check, extends, interpolate, paths, repository,
-    text, typing, unbuilt,
+    text, typing, unbuilt, unused,
 };
 use crate::error::{Doing, Error, Result};
 
@@ -48,6 +48,10 @@ struct Written {
     tree: Node,
     extends: Option<String>,
     overrides: Vars,
+    /// The variables that flags set.
+    passed: Vec<String>,
+    /// Those that the manifest's files or a var-file name.
+    known: BTreeSet<String>,
     refused: &'static [&'static str],
 }
 
@@ -68,9 +72,13 @@ pub(super) fn load_refusing(request: &Request, refused: &'static [&'static str])
     for vars in Error::collect(request.var_files.iter().map(|path| var_file(request, &repository, path)))? {
         overrides.override_with(vars);
     }
+    let mut known: BTreeSet<_> = overrides.0.keys().cloned().collect();
     overrides.override_with(Vars::from_pairs(&request.vars)?);
-    let (tree, extends) = extends::read(&repository, &file, &text, &overrides)?;
-    interpret(Arc::new(Written { tree, extends, overrides, refused }), repository, &BTreeMap::new())
+    let extends::Merged { tree, base, variables } = extends::read(&repository, &file, &text, &overrides)?;
+    known.extend(variables);
+    let passed = request.vars.iter().map(|(name, _)| name.clone()).collect();
+    let written = Written { tree, extends: base, overrides, passed, known, refused };
+    interpret(Arc::new(written), repository, &BTreeMap::new())
 }
 
 impl Loaded {
@@ -108,7 +116,8 @@ fn interpret(written: Arc<Written>, repository: Repository, bound: &BTreeMap<Str
     });
     Error::check(findings.problems)?;
     let manifest = manifest.ok_or_else(|| Error::new("the manifest cannot be read"))?;
-    Ok(Loaded { manifest, repository, bound: filled.bound, last_parsed: LastParsed::default(), written })
+    let loaded = Loaded { manifest, repository, bound: filled.bound, last_parsed: LastParsed::default(), written };
+    Error::check(unused::check(&loaded, &loaded.written.passed, &loaded.written.known)).map(|()| loaded)
 }
 
 /// The defaults that depend on another field.

@@ -27,6 +27,7 @@ mod text;
 mod types;
 mod typing;
 mod unbuilt;
+mod unused;
 mod vars;
 mod yaml;
 

@@ -116,3 +116,49 @@ fn reads_a_bundle_of_many_deep_documents() {
     let document = format!("---\na: {}1{}\n", "{b: ".repeat(90), "}".repeat(90));
     assert_eq!(read("a.yaml", &document.repeat(1500), &[]).unwrap().len(), 1500);
 }
+
+/// Each of these nests far enough to overflow the stack, if it is let through.
+#[test]
+fn no_tag_hides_the_depth_of_a_template() {
+    for (level, says) in [
+        ("{{#if 1}}", "nests more than"),
+        ("{{~ #if 1 ~}}", "nests more than"),
+        ("\\\\{{#if 1}}", "nests more than"),
+        ("{{#if 1}}\\{{/if}}", "nests more than"),
+        ("{{#if 1}}{{!-- {{/if}} --}}", "nests more than"),
+        ("{{#if 1}}{{! -- }} {{/if}} --}}", "nests more than"),
+        ("{{#if 1}}{{! {{/if}}", "nests more than"),
+        ("{{#if 1}}{{{{raw}}}}{{/if}}\\{{{{ {{/if}}{{{{/raw}}}}", "nests more than"),
+        ("{{#if \"{{/if\"}}", "nests more than"),
+        ("{{#if \"}}{{/if}}\"}}", "not valid Handlebars"),
+        ("{{#if vars.[}}{{/if}}]}}", "not valid Handlebars"),
+        ("{{#if vars.[\"] \"]}}{{/if}}\"}}", "not valid Handlebars"),
+    ] {
+        refusal(read("a.hbs", &level.repeat(20_000), &[]), says);
+    }
+    for (start, level, says) in [
+        ("{{#if 1}}", "{{else if 1}}", "nests more than"),
+        ("{{not ", "(not ", "nests more than"),
+        ("{{eq \"}}\" ", "(not ", "not valid Handlebars"),
+        ("{{eq \"{{\" ", "(not ", "nests more than"),
+        ("{{len ", "[", "not valid Handlebars"),
+        ("{{len ", "{\"a\":", "not valid Handlebars"),
+    ] {
+        refusal(read("a.hbs", &format!("{start}{}1}}}}", level.repeat(20_000)), &[]), says);
+    }
+}
+
+#[test]
+fn a_template_may_nest_up_to_the_limit_and_hold_any_text() {
+    let most = crate::manifest::limits::TEMPLATE_NESTING;
+    for (text, expected) in [
+        (format!("{}a{}", "{{#if 1}}".repeat(most), "{{/if}}".repeat(most)), "a"),
+        (format!("a-{{{{not {}1{}}}}}", "(not ".repeat(most), ")".repeat(most)), "a-false"),
+        (format!("{}a", "{{!-- {{#if 1}} {{> it's }} --}}".repeat(most + 1)), "a"),
+        ("a{{{{raw}}}}{{#if \"}}{{{{/raw}}}}".to_owned(), "a{{#if \"}}"),
+        ("{{#each [\"a\", \"b\"]}}{{{this}}}{{~{this}~}}{{/each}}".to_owned(), "aabb"),
+        ("{{#if (eq vars.env \"it's [\")}}a{{else}}b{{/if}}".to_owned(), "b"),
+    ] {
+        assert_eq!(read("a.hbs", &format!("a: {text}"), &[]).unwrap(), [json!({"a": expected})], "{text}");
+    }
+}

@@ -123,3 +123,33 @@ fn the_vars_input_is_lines_or_a_map() {
         refusal(parse_vars(text), says);
     }
 }
+
+#[test]
+fn a_flag_must_set_a_variable_that_something_knows() {
+    let checkout = Checkout::new(&[
+        ("base.yaml", "vars: {declared: a}\ntags: {a: '{{ vars.replaced }}'}"),
+        ("shared.env", "forOthers=1"),
+        ("k8s/a.yaml.hbs", "{{#if vars.[log-level]}}a: {{ vars.replicas }}{{/if}} {{! vars.remark }} vars.prose"),
+        ("k8s/plain.yaml", "a: '{{ vars.unrendered }}'"),
+        ("all.hbs", "{{#each vars}}{{@key}}: {{this}}\n{{/each}}"),
+        ("eu-west-1/a.hbs", "a: {{ vars.regional }}"),
+    ]);
+    let passing = |name: &str, files: &str| {
+        checkout
+            .with(&format!("extends: base.yaml\ntags: {{a: b}}\nkubernetes: [{{name: a, files: [{files}]}}]"))
+            .unwrap();
+        let (vars, var_files) = (vec![(name.to_owned(), "1".to_owned())], vec![checkout.path("shared.env")]);
+        load(&Request { vars, var_files, ..checkout.request("m.yaml") })?.bind(&pairs(&[("aws.region", "eu-west-1")]))
+    };
+    for name in ["declared", "replaced", "forOthers", "log-level", "replicas"] {
+        assert_eq!(passing(name, "k8s").unwrap().manifest.vars[name], "1");
+    }
+    passing("anything", "all.hbs").unwrap();
+    passing("regional", "'{{ aws.region }}'").unwrap();
+    refusal(passing("regoinal", "'{{ aws.region }}'"), "did you mean `regional`?");
+    refusal(passing("decalred", "k8s"), "did you mean `declared`?");
+    refusal(passing("replica", "k8s"), "did you mean `replicas`?");
+    for name in ["remark", "prose", "unrendered"] {
+        refusal(passing(name, "k8s"), "neither declares nor uses it");
+    }
+}

@@ -1,5 +1,7 @@
 //! Loading and validating manifests.
 
+mod forms;
+
 use crate::support::{Workspace, step};
 
 #[test]
@@ -47,7 +49,8 @@ fn paths_start_at_their_file_and_stay_in_the_repository() {
     step("variables come from flags and files");
     validate("").exits(1).stderr_has("variable `env` is not set\n  --> prod env/eks-deploy.yaml:2:7");
     validate("--var env=prod").succeeds();
-    workspace.write("vars.yaml", "env: not/a/name\n");
+    validate("--var env=prod --var evn=test").exits(1).stderr_has("variable `evn`").stderr_has("did you mean `env`?");
+    workspace.write("vars.yaml", "env: not/a/name\nforOtherManifests: 1\n");
     validate("--var-file ../../vars.yaml").exits(1).stderr_has("`app-not/a/name` is not a manifest's name");
     validate("--var-file ../../vars.yaml --var env=prod").succeeds();
 

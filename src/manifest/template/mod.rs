@@ -1,13 +1,16 @@
 //! Renders the user's `.hbs` files. Errors never quote the template or a value: it may be a Secret.
 
+mod bounds;
+
 use std::collections::BTreeMap;
 use std::io;
 
 use handlebars::{Handlebars, JsonRender, RenderError, RenderErrorReason, TemplateErrorReason, handlebars_helper};
 use serde_json::{Value, json};
 
+pub use self::bounds::tags;
 use super::yaml::Node;
-use super::{Manifest, PLACEHOLDER_END, limits, references, text};
+use super::{Manifest, PLACEHOLDER_END, limits, references};
 use crate::error::{Place, Problem, Result};
 
 /// Starts a reference that is not bound yet, until the text is parsed: its own braces would read as a YAML map.
@@ -17,8 +20,12 @@ const UNBOUND: &str = "\u{FDD0}unbound=";
 handlebars_helper!(equal: |left: Json, right: Json| left.render() == right.render());
 handlebars_helper!(unequal: |left: Json, right: Json| left.render() != right.render());
 
+pub fn is_template(path: &str) -> bool {
+    path.rsplit_once('.').is_some_and(|(_, extension)| extension.eq_ignore_ascii_case("hbs"))
+}
+
 pub fn render(path: &str, source: &str, manifest: &Manifest, bound: &BTreeMap<String, String>) -> Result<String> {
-    check_bounds(path, source)?;
+    bounds::check(path, source)?;
     let mut keys = manifest.places.0.as_deref().map(references::known).unwrap_or_default();
     let mut data = json!({"vars": {}, "roles": {}, "serviceAccounts": {}});
     for key in &keys {
@@ -70,43 +77,6 @@ pub fn spell_unbound_in(node: &mut Node) {
             }
         }
     }
-}
-
-/// Handlebars recurses without a limit, so what could overflow the stack or run for ever is refused beforehand.
-fn check_bounds(path: &str, source: &str) -> Result<(), Problem> {
-    // For each open block: whether it loops, and how many `else` branches are chained to it.
-    let mut open: Vec<(bool, usize)> = Vec::new();
-    for (at, _) in source.match_indices("{{") {
-        let rest = &source[at + 2..];
-        if source[..at].ends_with('\\') && !source[..at].ends_with("\\\\") {
-            continue;
-        }
-        let tag = rest.split("{{").next().unwrap_or(rest);
-        let tag = tag.split("}}").next().unwrap_or(tag).trim_start_matches(|c: char| c == '~' || c.is_whitespace());
-        let refuse =
-            |message: String, help: &str| Problem::new(message).help(help).at(text::after(path, &source[..at]));
-        if tag.trim_start_matches(|c: char| c == '#' || c.is_whitespace()).starts_with(['>', '*']) {
-            return Err(refuse("a template cannot use partials or decorators".into(), "write the text in place"));
-        }
-        if tag.starts_with('#') {
-            open.push((tag.contains("each"), 1));
-        } else if tag.starts_with('/') {
-            open.pop();
-        } else if let Some((loops, branches)) =
-            open.last_mut().filter(|_| tag.starts_with("else") || tag.starts_with('^'))
-        {
-            *loops |= tag.contains("each");
-            *branches += 1;
-        }
-        let depth = open.iter().map(|(_, branches)| branches).sum::<usize>() + tag.matches(['(', '[', '{']).count();
-        if depth > limits::TEMPLATE_NESTING || open.iter().filter(|(loops, _)| *loops).count() > limits::TEMPLATE_LOOPS
-        {
-            let (nesting, loops) = (limits::TEMPLATE_NESTING, limits::TEMPLATE_LOOPS);
-            let message = format!("the template nests more than {nesting} blocks or {loops} `each` blocks");
-            return Err(refuse(message, "nest them less deeply"));
-        }
-    }
-    Ok(())
 }
 
 fn explain(error: &RenderError, path: &str, keys: &[String]) -> Problem {
