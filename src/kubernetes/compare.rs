@@ -87,7 +87,9 @@ fn trimmed(object: &Value, ceded: &[Path]) -> Value {
     for keys in ["apiVersion", "kind", "metadata.name", "metadata.namespace", "metadata.managedFields"] {
         Path::of(keys).remove(&mut object);
     }
-    ceded.iter().for_each(|path| path.remove(&mut object));
+    for path in ceded.iter().flat_map(|path| path.matches(&object)).collect::<Vec<_>>().iter().rev() {
+        path.remove_with_parents(&mut object, 0);
+    }
     for (map, mark) in [(Path::of("metadata.labels"), OWNER_LABEL), (Path::of("metadata.annotations"), LAST_APPLIED)] {
         map.key(mark).remove(&mut object);
         if map.get(&object).is_none_or(Value::is_null) {
@@ -142,7 +144,8 @@ impl Walk {
             (Value::Null, Some(live)) => self.left_out(path, live, owners),
             (_, None) => {
                 // An empty selector selects everything, which is far from having none.
-                let dropped = owners.ours.is_some() || (owners.whole && self.typed && !want.is_object());
+                let never_kept = want.is_array() || (owners.whole && !want.is_object());
+                let dropped = owners.ours.is_some() || (self.typed && never_kept);
                 if !(dropped && is_zero(want)) {
                     self.note(path, &Value::Null, want);
                 }
@@ -266,6 +269,7 @@ mod tests {
                 json!({"limits": {"cpu": "1000m", "memory": "0.125Gi", "disk": "1000M"}}), json!([])),
             ("text like a quantity", none(), none(), json!({"x": "1"}), json!({"x": "1000m"}), json!([["data.x", "1", "1000m"]])),
             ("a dropped zero", json!({"f:x": {}}), none(), json!({"y": 1}), json!({"x": false}), json!([])),
+            ("an empty list", none(), none(), json!({"y": 1}), json!({"env": []}), json!([])),
             ("a new zero", none(), none(), json!({"y": 1}), json!({"x": false}), json!([["data.x", null, false]])),
             ("items by key", json!({"f:l": {a: {"f:v": {}}}}), json!({"f:l": {b: {}}}),
                 json!({"l": [{"name": "b"}, {"name": "a", "v": 1}]}), json!({"l": [{"name": "a", "v": 2}]}),

@@ -150,8 +150,14 @@ mod tests {
 
     #[test]
     fn each_kind_is_ready_by_its_own_rule() {
-        let has = |kind: &str, status: &str, reason: &str| json!({"observedGeneration": 2, "conditions": [{"type": kind, "status": status, "reason": reason}]});
-        let counts = |all: u32, updated: u32, ready: u32| json!({"observedGeneration": 2, "replicas": all, "updatedReplicas": updated, "availableReplicas": ready, "readyReplicas": ready});
+        let has = |kind: &str, status: &str, reason: &str| {
+            let condition = json!({"type": kind, "status": status, "reason": reason});
+            json!({"observedGeneration": 2, "conditions": [condition]})
+        };
+        let counts = |all: u32, updated: u32, ready: u32| {
+            json!({"observedGeneration": 2, "replicas": all, "updatedReplicas": updated,
+                   "availableReplicas": ready, "readyReplicas": ready})
+        };
         let two = || json!({"replicas": 2});
         #[rustfmt::skip]
         let cases = [

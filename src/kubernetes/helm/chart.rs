@@ -1,4 +1,4 @@
-//! Turns a chart, wherever it is, into one archive with its dependencies: the plan renders it and the apply installs it.
+//! Turns a chart, wherever it is, into one archive with its dependencies, for both the plan and the apply.
 
 use std::collections::BTreeMap;
 use std::io::Read;

@@ -17,6 +17,7 @@ use super::tool::{Complaint, Tool};
 use super::{Connection, redact};
 use crate::error::{Error, Result};
 use crate::model::workloads::{Capabilities, Group, Inputs, OWNER_LABEL, Path, ReleaseId};
+use crate::net;
 use crate::plan::symbolic;
 
 /// Helm's name in `managedFields`, and the label that it gives to all of a release's objects.
@@ -106,11 +107,19 @@ impl Helm {
         stop: impl Future<Output = String>,
     ) -> Result<Result<(), Complaint>> {
         let renew = async || self.0.write("token", cluster.token().await?.expose_secret());
-        let Server { url, authority } = cluster.server().await?;
+        let Server { url, mut authority } = cluster.server().await?;
+        // As for our own connection, the extra roots are for a proxy that opens TLS.
+        let proxy = url.parse().ok().and_then(|url| net::proxy_for(&url)).map(|proxy| proxy.to_string());
+        if proxy.is_some() {
+            authority
+                .extend(net::extra_roots()?.iter().flat_map(|root| format!("\n{}", net::to_pem(root)).into_bytes()));
+        }
+        let server =
+            json!({"server": url, "certificate-authority": self.0.write("ca.pem", authority)?, "proxy-url": proxy});
         let config = json!({
             "apiVersion": "v1",
             "kind": "Config",
-            "clusters": [{"name": "eks", "cluster": {"server": url, "certificate-authority": self.0.write("ca.pem", authority)?}}],
+            "clusters": [{"name": "eks", "cluster": server}],
             "users": [{"name": "eks", "user": {"tokenFile": renew().await?}}],
             "contexts": [{"name": "eks", "context": {"cluster": "eks", "user": "eks"}}],
             "current-context": "eks",

@@ -20,7 +20,7 @@ static ECR: LazyLock<Option<Regex>> = LazyLock::new(|| {
         .ok()
 });
 
-/// By the entry's name. Without `aws`, which is for `validate`, one that takes the network or a missing `helm` is `None`.
+/// By the entry's name. `validate` has no `aws`, and gets `None` if it would need the network or lacks `helm`.
 pub async fn fetch(loaded: &Loaded, aws: Option<&Aws>) -> BTreeMap<String, Result<Option<Vec<u8>>>> {
     let fetches = loaded.manifest.kubernetes.iter().filter_map(|entry| {
         let Source::Helm(helm) = &entry.source else { return None };

@@ -1,10 +1,19 @@
 //! Objects as they are written, and where.
 
+use std::panic::resume_unwind;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
 use itertools::Itertools;
 use serde_json::Value;
 
 use crate::error::{Error, Place, Result};
 use crate::manifest::{Document, Loaded};
+
+/// Each holds a file's whole tree while it parses.
+const MOST_THREADS: usize = 4;
+/// That of the main thread, for which the limit on nesting is set.
+const STACK: usize = 8 << 20;
 
 /// Where an object is written.
 #[derive(Clone, Debug, Default)]
@@ -41,9 +50,31 @@ pub fn in_files(
         let files = loaded.repository.files(pattern).map_err(|error| error.at(place_of(at)))?;
         Ok(files.into_iter().map(move |file| (at, file)))
     });
-    let files = Error::collect(listed)?.into_iter().flatten().unique_by(|(_, file)| file.clone());
-    let documents = files.map(|(at, file)| loaded.documents(&file).map_err(|error| error.at(place_of(at))));
+    let files = Error::collect(listed)?.into_iter().flatten().unique_by(|(_, file)| file.clone()).collect_vec();
+    let parsed = in_parallel(&files, |(_, file)| loaded.documents(file));
+    let documents =
+        parsed.into_iter().zip(&files).map(|(parsed, (at, _))| parsed.map_err(|error| error.at(place_of(*at))));
     Ok(Error::collect(documents)?.into_iter().flatten().collect())
+}
+
+/// Parsing is most of the time that an unchanged plan takes.
+fn in_parallel<T: Sync, R: Send>(inputs: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let next = AtomicUsize::new(0);
+    let take = || {
+        let at = next.fetch_add(1, Ordering::Relaxed);
+        inputs.get(at).map(|input| (at, work(input)))
+    };
+    let share = || std::iter::from_fn(take).collect_vec();
+    let threads = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS).min(inputs.len());
+    let mut done = thread::scope(|scope| {
+        let spawn = |_| thread::Builder::new().stack_size(STACK).spawn_scoped(scope, share).ok();
+        let helpers = (1..threads).filter_map(spawn).collect_vec();
+        let mut done = share();
+        done.extend(helpers.into_iter().flat_map(|helper| helper.join().unwrap_or_else(|panic| resume_unwind(panic))));
+        done
+    });
+    done.sort_by_key(|(at, _)| *at);
+    done.into_iter().map(|(_, result)| result).collect()
 }
 
 /// Adds the object, or the items of a List. A custom kind's name may end in "List" too, so `items` decides.

@@ -21,6 +21,7 @@ pub struct Reader<'a> {
     /// `None` for `validate`.
     pub online: Option<Online>,
     pub problems: Vec<Problem>,
+    pub warnings: Vec<Problem>,
     /// Every object so far, for the check against its schema.
     pub written: Vec<(ObjectSpec, Origin)>,
     seen: HashMap<ObjectId, Option<Place>>,
@@ -41,7 +42,16 @@ pub struct Current<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(loaded: &'a Loaded, scopes: Scopes<'a>, charts: Charts, online: Option<Online>) -> Self {
-        Self { loaded, scopes, charts, online, problems: Vec::new(), written: Vec::new(), seen: HashMap::new() }
+        Self {
+            loaded,
+            scopes,
+            charts,
+            online,
+            problems: Vec::new(),
+            warnings: Vec::new(),
+            written: Vec::new(),
+            seen: HashMap::new(),
+        }
     }
 
     pub async fn read(&mut self) -> Vec<Contents> {
@@ -56,6 +66,7 @@ impl<'a> Reader<'a> {
             let mut contents = Contents { namespace, place, ..Contents::new(current.group.clone()) };
             let read = self.read_source(&current, &mut contents).await;
             read.map_err(|error| error.at(self.place(&current, &[entry.source.key()]))).or_note(&mut self.problems);
+            self.note_idle_rules(&current, &contents);
             all.push(contents);
         }
         self.problems.extend(overlaps::settle(&self.loaded.manifest, &mut all));
@@ -118,6 +129,19 @@ impl<'a> Reader<'a> {
                 let place = || self.place(current, &["ignore", &at.to_string(), "paths", &within.to_string()]);
                 let path = ignorable(text).map_err(|error| error.at(place())).or_note(&mut self.problems);
                 current.ignored.extend(path.map(|path| (ignore.kind.as_str(), ignore.name.as_deref(), path)));
+            }
+        }
+    }
+
+    /// A mistyped kind or name would otherwise ignore nothing, without a word.
+    fn note_idle_rules(&mut self, current: &Current, contents: &Contents) {
+        let members = contents.release.iter().flat_map(|release| &release.members);
+        let ids = contents.objects.iter().map(|object| &object.spec).chain(members).map(|spec| &spec.id);
+        for (at, rule) in current.entry.ignore.iter().enumerate() {
+            if !ids.clone().any(|id| id.kind == rule.kind && rule.name.as_ref().is_none_or(|name| *name == id.name)) {
+                let warning =
+                    Problem::new("this `ignore` matches no object of its entry").help("check its kind and name");
+                self.warnings.push(warning.at(self.place(current, &["ignore", &at.to_string()])));
             }
         }
     }

@@ -56,7 +56,7 @@ pub async fn resolve(aws: &Aws, cluster: &Connection, loaded: &Loaded, site: &Si
         !as_applied.contains(&spec.group.address) && !lookups.rows.get(&spec.id.key()).is_some_and(|row| row.has(spec))
     };
     reader.problems.extend(schema::check(loaded, &reader.written, api.as_ref().filter(|_| !upgrading), is_new).await);
-    let warnings = reader.scopes.warnings();
+    let warnings = [reader.scopes.warnings(), reader.warnings].concat();
     Error::check(reader.problems)?;
     Ok(Lookups { entries, warnings, ..lookups })
 }

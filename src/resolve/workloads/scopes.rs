@@ -127,8 +127,7 @@ impl<'a> Scopes<'a> {
         let help = match (known.iter().find(|(_, kind)| *kind == id.kind), suggest::nearest(&id.kind, neighbours)) {
             (Some((group, kind)), _) => format!("{kind} is in {}: correct `apiVersion`", called(group)),
             (_, Some(nearest)) => format!("did you mean `{nearest}`?"),
-            _ => "add its CRD in this entry or an earlier one; if an add-on or a controller installs it, apply that first"
-                .to_owned(),
+            _ => "add its CRD here or in an earlier entry, or first apply what installs it".to_owned(),
         };
         Error::new(format!("there is no kind `{}` in {}", id.kind, called(&id.group))).help(help)
     }

@@ -7,6 +7,7 @@ mod helm;
 mod inventory;
 mod objects;
 mod ownership;
+mod readiness;
 mod secrets;
 mod sources;
 

@@ -54,6 +54,9 @@ fn values_stay_out_of_every_output() {
     for flags in ["--format json", "--format markdown", AS_ADMIN] {
         quietly(&apps, &format!("plan {flags}")).succeeds().says("version 2").says("Secret/default/chart");
     }
+    let readable = apps.plan(&format!("{FILE} {AS_ADMIN}"));
+    assert_eq!(readable.fields("kubernetes/ssm/Secret/default/ssm"), ["data.key"]);
+    assert_eq!(readable.fields("kubernetes/file/Secret/default/file"), ["data.extra", "data.key"]);
     let reads = apps.calls().into_iter().filter(|call| call.action.starts_with("GetParameter"));
     assert!(reads.into_iter().all(|call| !call.details.to_string().contains("/db/password")));
     quietly(&apps, "apply --yes").succeeds();

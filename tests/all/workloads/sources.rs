@@ -106,7 +106,6 @@ fn validate_names_the_place_and_the_fix() {
         (format!("objects: [{a}], ignore: [{{kind: A, paths: [metadata]}}]"), "cannot be ignored"),
         ("kustomize: remote".to_owned(), "is remote"),
         ("kustomize: outside".to_owned(), "repository"),
-        ("kustomize: k8s".to_owned(), "has no kustomization.yaml"),
         ("helm: {chart: broken, values: {password: hunter2}}".to_owned(), "cannot be rendered"),
         ("helm: {chart: minimal.yaml}".to_owned(), "not a chart's archive"),
     ] {

@@ -81,6 +81,10 @@ fn stays(session: &Session, id: &ObjectId, kept: &[ObjectId]) -> bool {
     kept.contains(id) || !matches!(why_kept(&session.scope, id, None), Ok(None))
 }
 
+fn messages(error: &Error) -> String {
+    error.problems().iter().map(|problem| &problem.message).join("; ")
+}
+
 struct Upgrading<'a> {
     session: &'a Session,
     call: &'a Upgrade,
@@ -119,7 +123,7 @@ impl Upgrading<'_> {
         let helm = Helm::new()?;
         let command = helm.upgrade(&call.inputs, &spec.archive, &session.scope.owner().manifest, takes_objects)?;
         let stop = async {
-            tokio::select! { error = run.interrupt.raised() => error.problems().iter().map(|it| &it.message).join("; "), why = self.watch() => why }
+            tokio::select! { error = run.interrupt.raised() => messages(&error), why = self.watch() => why }
         };
         let done = match helm.change(command, &session.scope.kubernetes, group, stop).await? {
             Ok(()) => self.mirror().await,
@@ -128,8 +132,7 @@ impl Upgrading<'_> {
         match done {
             Ok(record) => self.commit(State::Ready, record).await,
             Err(error) => {
-                let why = error.problems().iter().map(|problem| &problem.message).join("; ");
-                record.failure = Some(why.chars().take(LONGEST_FAILURE).collect());
+                record.failure = Some(messages(&error).chars().take(LONGEST_FAILURE).collect());
                 self.commit(State::Pending, record).await.and(Err(error))
             }
         }
@@ -140,7 +143,7 @@ impl Upgrading<'_> {
         self.session.inventory.commit(&self.call.inputs.id.key(), Some(row)).await
     }
 
-    /// The chart's objects that are there, with their paths.
+    /// Those of the chart's objects that are there.
     async fn live_members(&self, which: impl Fn(&ObjectId) -> bool) -> Result<Vec<(&ObjectId, Value)>> {
         let members = self.spec.members.iter().filter(|member| which(&member.id));
         let read = members.map(async |member| {
@@ -277,7 +280,7 @@ async fn uninstall(session: &Session, id: &ReleaseId, kept: &[ObjectId], wait: b
         session.inventory.commit(&id.key(), Some(Row::new(&group, State::Pending, Record::Release(record)))).await?;
         let secrets = spare(session, id, last, kept).await?;
         let helm = Helm::new()?;
-        let stop = async { run.interrupt.raised().await.problems().iter().map(|it| &it.message).join("; ") };
+        let stop = async { messages(&run.interrupt.raised().await) };
         if let Err(Complaint(said)) =
             helm.change(helm.uninstall(id, &group), &session.scope.kubernetes, &group, stop).await?
         {

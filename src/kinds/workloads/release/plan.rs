@@ -121,12 +121,12 @@ fn takes(scope: &Scope, live: &Live, id: &ObjectId) -> Result<bool> {
 
 fn member_step(live: &Live, Member { spec, generated, digest }: &Member, takes: bool) -> Option<Planned> {
     let (id, applied) = (&spec.id, live.applied(&spec.id));
-    let as_before = live.state() == Some(State::Ready)
-        && live.is_at_our_revision()
-        && applied.is_some_and(|applied| applied.digest == *digest);
+    let drifted = live.drifted.contains(id);
+    // An upgrade by hand changes values and leaves them Helm's, so what Helm owns is right only if nothing has drifted.
+    let is_untouched = live.state() == Some(State::Ready) && live.is_at_our_revision() && !drifted;
+    let as_before = is_untouched && applied.is_some_and(|applied| applied.digest == *digest);
     let whole = || compare::show(id, compare::creation(id, spec.body()));
     let action = if takes { Action::Adopt } else { Action::Update };
-    let drifted = live.drifted.contains(id);
     let shown = match live.seen.get(id) {
         Some(Seen::There(object)) => {
             let marks = helm::marks().into_iter().chain(generated.iter().cloned()).collect_vec();
