@@ -32,10 +32,10 @@ lint-dependencies:
 lint-scripts:
 	tests/packages base
 	tools=$$(tests/sandbox/install python lint) && PATH=$$tools:$$PATH && \
-	mapfile -t python < <(git ls-files '*.py') && \
-	ruff check "$${python[@]}" && \
-	ruff format --check "$${python[@]}" && \
-	mypy --strict --config-file tests/sandbox/pyproject.toml "$${python[@]}" && \
+	(cd tests/sandbox && mapfile -t python < <(git ls-files ':/*.py') && \
+	  ruff check --config pyproject.toml "$${python[@]}" && \
+	  ruff format --config pyproject.toml --check "$${python[@]}" && \
+	  mypy "$${python[@]}") && \
 	git grep -nIE '^#!.*\b(ba)?sh$$' -- ':!templates' | sed -n 's/:1:#!.*//p' | xargs shellcheck && \
 	git ls-files -- '*.github/workflows/*.yml' | xargs --no-run-if-empty actionlint
 
