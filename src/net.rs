@@ -71,6 +71,12 @@ pub fn proxy_for(address: &http::Uri) -> Option<http::Uri> {
     let matched = Matcher::from_env().intercept(address)?;
     // The matcher strips the credentials, which a client that takes only an address needs.
     let written = ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"].into_iter().find_map(variable);
-    let with_credentials = written.filter(|written| written.contains("://")).and_then(|written| written.parse().ok());
-    Some(with_credentials.unwrap_or_else(|| matched.uri().clone()))
+    let whole = written.map(|written| if written.contains("://") { written } else { format!("http://{written}") });
+    Some(whole.and_then(|whole| whole.parse().ok()).unwrap_or_else(|| matched.uri().clone()))
+}
+
+/// The fix, if this text of an error says that a proxy answered 407.
+pub fn proxy_login_help(error: &str) -> Option<&'static str> {
+    let help = "give the proxy's credentials in HTTPS_PROXY, percent-encoded: http://USER:PASSWORD@HOST:PORT";
+    error.contains("proxy authorization required").then_some(help)
 }

@@ -5,6 +5,7 @@ use std::fmt::Debug;
 use aws_sdk_sts::error::{ProvideErrorMetadata, SdkError};
 
 use crate::error::{Error, causes};
+use crate::net;
 
 #[derive(Clone, Debug)]
 pub struct Fault {
@@ -46,9 +47,10 @@ impl From<Fault> for Error {
         let Fault { action, code, message } = &fault;
         if code.is_empty() {
             let service = action.split(':').next().unwrap_or_default();
-            return Self::new(format!("{action} got no answer: {message}")).help(format!(
-                "this runner needs a path to AWS's `{service}` endpoint; `eks-deploy doctor` checks each"
-            ));
+            let path =
+                format!("this runner needs a path to AWS's `{service}` endpoint; `eks-deploy doctor` checks each");
+            let help = net::proxy_login_help(message).unwrap_or(&path);
+            return Self::new(format!("{action} got no answer: {message}")).help(help);
         }
         let error = Self::new(format!("{action} failed with {code}: {message}"));
         if fault.is_denied() { error.help(format!("allow {action} in the policy of this role")) } else { error }

@@ -32,8 +32,15 @@ pub fn explain(failure: &Failure, evidence: &Evidence) -> Problem {
         }
         (Stage::Tls, Some(proxy)) => Problem::new(format!("the proxy {proxy} seems to open TLS with a CA that we do not trust"))
             .help("add .eks.amazonaws.com to NO_PROXY, or point AWS_CA_BUNDLE at the proxy's CA"),
-        (Stage::Answer, Some(proxy)) => Problem::new(format!("the proxy {proxy} does not get through to the endpoint"))
-            .help("let the proxy reach it, or add .eks.amazonaws.com to NO_PROXY"),
+        (Stage::Answer, Some(proxy)) => match net::proxy_login_help(&failure.detail) {
+            Some(help) => Problem::new(format!("the proxy {proxy} does not let us log in")).help(help),
+            None => Problem::new(format!("the proxy {proxy} does not get through to the endpoint"))
+                .help("let the proxy reach it, or add .eks.amazonaws.com to NO_PROXY"),
+        },
+        (Stage::Dns, None) if failure.resolver_was_silent() => evidence.dns_fault().unwrap_or_else(|| {
+            Problem::new("this runner's resolver does not answer")
+                .help("check the servers in /etc/resolv.conf, and that this runner may reach them on port 53")
+        }),
         (Stage::Dns, None) => evidence.dns_fault().unwrap_or_else(|| {
             Problem::new("this runner's DNS does not know the endpoint")
                 .help("the name of a new cluster takes a few minutes; otherwise have the resolver forward eks.amazonaws.com")

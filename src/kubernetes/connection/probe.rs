@@ -25,6 +25,7 @@ use crate::error::causes;
 use crate::net;
 
 const DNS_LIMIT: Duration = Duration::from_secs(3);
+const NO_ANSWER: &str = "got no answer from DNS";
 const ANSWER_LIMIT: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,6 +49,13 @@ pub struct Failure {
     pub addresses: Vec<IpAddr>,
     /// Its host and port, without credentials.
     pub proxy: Option<String>,
+}
+
+impl Failure {
+    /// As against one that answered that there is no such name.
+    pub fn resolver_was_silent(&self) -> bool {
+        self.stage == Stage::Dns && self.detail.ends_with(NO_ANSWER)
+    }
 }
 
 pub async fn connect(server: &Server, gateway: &Arc<dyn Gateway>, namespace: &str) -> Result<Client, Failure> {
@@ -83,7 +91,7 @@ async fn resolve(host_and_port: &str) -> Result<Vec<SocketAddr>, (Stage, String)
     let why = match timeout(DNS_LIMIT, lookup_host(host_and_port)).await.map(|found| found.map(Vec::from_iter)) {
         Ok(Ok(addresses)) if !addresses.is_empty() => return Ok(addresses),
         Ok(_) => "does not resolve",
-        Err(_) => "got no answer from DNS",
+        Err(_) => NO_ANSWER,
     };
     Err((Stage::Dns, format!("{} {why}", host_and_port.rsplit_once(':').map_or(host_and_port, |(host, _)| host))))
 }
