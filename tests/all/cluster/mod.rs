@@ -4,6 +4,7 @@ mod credentials;
 mod endpoints;
 mod first;
 mod lock;
+mod network;
 mod settings;
 mod survival;
 
