@@ -35,6 +35,7 @@ class Options:
 @dataclass(frozen=True)
 class Sample:
     seconds: float
+    processor_seconds: float
     mebibytes: float
     calls: list[Json]
 
@@ -62,10 +63,11 @@ def sample(command: str) -> Sample:
     with tempfile.NamedTemporaryFile("r") as usage:
         start = time.perf_counter()
         # GNU time, since the peak of a child of this interpreter would start from the interpreter's own.
-        run(command, ["time", "--format=%M", f"--output={usage.name}"])
+        run(command, ["time", "--format=%U %S %M", f"--output={usage.name}"])
         seconds = time.perf_counter() - start
-        mebibytes = int(usage.read()) / 1024
-    return Sample(seconds, mebibytes, [json.loads(line) for line in run("sandbox calls").splitlines()])
+        user, system, kibibytes = map(float, usage.read().split())
+    calls = [json.loads(line) for line in run("sandbox calls").splitlines()]
+    return Sample(seconds, user + system, kibibytes / 1024, calls)
 
 
 def in_turns(runs: int, *commands: str, before: Callable[[], None] = lambda: None) -> list[list[Sample]]:
@@ -81,6 +83,7 @@ def typical(samples: list[Sample]) -> Sample:
     """The median time and memory, with the requests of the run that made most."""
     return Sample(
         statistics.median(one.seconds for one in samples),
+        statistics.median(one.processor_seconds for one in samples),
         statistics.median(one.mebibytes for one in samples),
         max((one.calls for one in samples), key=len),
     )

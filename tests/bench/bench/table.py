@@ -46,6 +46,7 @@ def growth(work: str, large: Sample, small: Sample, factor: int) -> list[Line]:
 
     return [
         line("time", "{:.2f} s", large.seconds, small.seconds, judged=True),
+        line("processor time", "{:.2f} s", large.processor_seconds, small.processor_seconds, judged=False),
         line("peak memory", "{:.0f} MiB", large.mebibytes, small.mebibytes, judged=True),
         line("requests", "{}", len(large.calls), len(small.calls), judged=False),
     ]
