@@ -11,6 +11,7 @@ use super::yaml::Yaml;
 use crate::error::Error;
 use crate::manifest::{AccessPolicy, AccessType, Via};
 use crate::model::access_entry::{AccessEntrySpec, default_username, policy_name, type_word};
+use crate::model::compute::addon::AddonRole;
 use crate::model::identity::aws_auth::row_arn;
 
 pub fn principals(survey: &Survey) -> Vec<Item> {
@@ -71,8 +72,11 @@ pub fn service_accounts(survey: &Survey) -> Vec<Item> {
             .unless_owned(tags)
     };
     let annotated = match &survey.identities.annotated {
-        Ok(names) if names.is_empty() => None,
-        Ok(names) => Some(Item::default().keeps(&[format!("the IRSA roles of {}", names.join(", "))])),
+        Ok(roles) => {
+            let of_addon = |arn: &str| survey.addons.iter().any(|it| it.role == Some(AddonRole::Irsa(arn.to_owned())));
+            let names = roles.iter().filter(|(_, arn)| !of_addon(arn)).map(|(name, _)| name).join(", ");
+            (!names.is_empty()).then(|| Item::default().keeps(&[format!("the IRSA roles of {names}")]))
+        }
         Err(error) => Some(unread("the service accounts, to list those that use IRSA", error)),
     };
     survey.identities.associations.iter().map(item).chain(annotated).collect()

@@ -22,7 +22,7 @@ pub fn addons(survey: &Survey) -> Vec<Item> {
     let off = |name: &str| Yaml::default().with(name, false);
     let absent = DEFAULT_ADDONS.into_iter().filter(|name| survey.addons.iter().all(|live| live.name != *name));
     let absent = absent.fold(Yaml::default(), |all, name| all.with(name, false));
-    let why = "These are no EKS add-ons here. Without its line, each becomes one, and takes over what runs.";
+    let why = "EKS does not manage these here. Remove a line to have its add-on take over.";
     let absent = (!absent.is_empty()).then(|| Item { body: absent, ..Item::comment(why) });
     let present = survey.addons.iter().map(|live| {
         let otherwise = if DEFAULT_ADDONS.contains(&live.name.as_str()) { off(&live.name) } else { Yaml::default() };

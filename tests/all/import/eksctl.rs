@@ -82,6 +82,8 @@ fn a_cluster_with_access_entries_is_adopted_as_it_is() {
     step("from then on the manifest rules");
     sandbox.edit(FILE, "{min: 1, max: 4}", "{min: 1, max: 6}");
     sandbox.plan(FILE).assert_actions(&[("nodeGroups/general", "update")]);
+    sandbox.edit(FILE, "    name: general\n    instanceTypes: [m5.large]", "    instanceTypes: [m5.xlarge]");
+    sandbox.plan(FILE).assert_has("nodeGroups/general", "replace");
 }
 
 #[test]

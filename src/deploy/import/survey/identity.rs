@@ -27,8 +27,8 @@ pub struct Identities {
     pub aws_auth: Result<AwsAuth>,
     /// By `namespace/name`. Those of add-ons are not here.
     pub associations: BTreeMap<String, Association>,
-    /// The service accounts that name a role in their annotation.
-    pub annotated: Result<Vec<String>>,
+    /// The role in each service account's IRSA annotation.
+    pub annotated: Result<BTreeMap<String, String>>,
 }
 
 #[derive(Default)]
@@ -96,9 +96,12 @@ async fn associations(scope: &Scope) -> Result<BTreeMap<String, Association>> {
     Ok(named.collect())
 }
 
-async fn annotated(scope: &Scope) -> Result<Vec<String>> {
+async fn annotated(scope: &Scope) -> Result<BTreeMap<String, String>> {
     let accounts = Api::new(scope.kubernetes.client().await?).list("/api/v1/serviceaccounts", &[]).await?;
     let metadata = accounts.iter().map(|account| &account["metadata"]);
-    let annotated = metadata.filter(|it| it["annotations"]["eks.amazonaws.com/role-arn"].is_string());
-    Ok(annotated.map(|it| format!("{}/{}", text(&it["namespace"]), text(&it["name"]))).collect())
+    let annotated = metadata.filter_map(|it| {
+        let role = it["annotations"]["eks.amazonaws.com/role-arn"].as_str()?;
+        Some((format!("{}/{}", text(&it["namespace"]), text(&it["name"])), role.to_owned()))
+    });
+    Ok(annotated.collect())
 }
