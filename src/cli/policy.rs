@@ -3,12 +3,44 @@
 use std::process::ExitCode;
 
 use super::Common;
-use crate::error::{Error, Result};
+use crate::deploy::setup::policy::{INLINE_LIMIT, MANAGED_LIMIT, Policies, Role, Sections};
+use crate::error::{Doing, Error, Result};
+use crate::{manifest, render};
+
+const EXAMPLES: &str = "Examples:
+  eks-deploy policy plan -f prod.yaml
+  eks-deploy policy apply > apply.json
+  aws iam put-role-policy --role-name deploy --policy-name eks-deploy --policy-document file://apply.json";
 
 #[derive(clap::Args)]
-#[command(hide = true)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Whose policy to print
+    #[arg(id = "ROLE")]
+    of: Role,
+    /// Cover the sections that the manifest does not use yet too
+    #[arg(long)]
+    all_sections: bool,
+    /// Print a list of policies, each small enough to be a managed policy
+    #[arg(long)]
+    split: bool,
+}
 
-pub fn run(_: &Common, _: &Args) -> Result<ExitCode> {
-    Err(Error::new("`policy` is not built yet"))
+pub fn run(common: &Common, args: &Args) -> Result<ExitCode> {
+    let policies = Policies::of(&manifest::load(&common.request())?, common.region.as_deref())?;
+    let policy = policies.policy(args.of, if args.all_sections { Sections::All } else { Sections::Used });
+    let size = policy.size();
+    if !args.split && size > INLINE_LIMIT {
+        return Err(Error::new(format!("the policy has {size} characters, and IAM takes {INLINE_LIMIT} in one"))
+            .help("pass --split, and attach each part as a managed policy"));
+    }
+    let text =
+        if args.split { serde_json::to_string_pretty(&policy.split()) } else { serde_json::to_string_pretty(&policy) };
+    render::stdout(&text.cannot("write the policy")?);
+    let too_long = (!args.split && size > MANAGED_LIMIT)
+        .then_some("this fits an inline policy, but not one managed policy; --split makes several");
+    for note in policies.notes(args.of).into_iter().chain(too_long) {
+        render::stderr(&format!("note: {note}"));
+    }
+    Ok(ExitCode::SUCCESS)
 }

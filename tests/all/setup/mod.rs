@@ -1,1 +1,26 @@
-//! `init`, `policy`, and installing the crate.
+//! `init` and `policy`, under the sandbox's IAM.
+
+mod init;
+mod policies;
+mod stack;
+
+use serde_json::Value;
+
+use crate::support::{Sandbox, Workspace};
+
+fn read_yaml(workspace: &Workspace, file: &str) -> Value {
+    serde_saphyr::from_str(&workspace.read(file)).expect(file)
+}
+
+/// Not even a call whose refusal the product tolerates.
+#[track_caller]
+fn assert_nothing_was_denied(sandbox: &Sandbox) {
+    let mut calls = sandbox.calls();
+    assert!(!calls.is_empty());
+    calls.retain(|call| {
+        let error = call.details["error"].to_string();
+        error.contains("AccessDenied") || error.contains("UnauthorizedOperation")
+    });
+    assert!(calls.is_empty(), "{calls:#?}");
+    sandbox.reset_calls();
+}

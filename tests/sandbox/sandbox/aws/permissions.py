@@ -4,15 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from sandbox.aws import moto_bridge, policy
+from sandbox.aws import launch_templates, moto_bridge, policy
 from sandbox.aws.cloud import Call, tag_map
-from sandbox.aws.errors import common
+from sandbox.aws.errors import AwsError, common
 from sandbox.eks import tags as eks_tags
 from sandbox.world import ACCOUNT
 
 IAM = f"arn:aws:iam::{ACCOUNT}"
 EC2_KINDS = {"sg": "security-group", "lt": "launch-template", "i": "instance", "eni": "network-interface"}
 EC2_KINDS |= {"pg": "placement-group", "sgr": "security-group-rule", "vol": "volume"}
+LINKED_SERVICES = {"CreateCluster": "eks", "CreateNodegroup": "eks-nodegroup", "CreateFargateProfile": "eks-fargate"}
+LINKED_SERVICES |= {"CreateAutoScalingGroup": "autoscaling"}
 
 
 @dataclass
@@ -85,10 +87,12 @@ def _eks(call: Call) -> Iterator[Need]:
         yield Need(params["nodeRole"], action="iam:ListAttachedRolePolicies")
         yield Need("*", action="ec2:DescribeSubnets")
     if template := params.get("launchTemplate"):
-        yield _ec2_resource(call, template.get("id", "lt-*"), "ec2:RunInstances")
+        yield from _launch(call, template.get("id"), template.get("name"), template.get("version"))
+    if service := LINKED_SERVICES.get(call.action):
+        yield from _linked_role(call, service)
     for config in params.get("encryptionConfig", []):
         for action in ("kms:DescribeKey", "kms:CreateGrant"):
-            yield Need(config.get("provider", {}).get("keyArn", "*"), action=action)
+            yield _key(call, config.get("provider", {}).get("keyArn", "*"), action)
 
 
 def _iam(call: Call) -> Iterator[Need]:
@@ -165,15 +169,53 @@ def _autoscaling(call: Call) -> Iterator[Need]:
     for name in filter(None, names):
         arn = call.region.arn("autoscaling", f"autoScalingGroup:*:autoScalingGroupName/{name}")
         yield Need(groups[name].arn, groups[name].tag_values) if name in groups else Need(arn)
+        if call.action == "CreateAutoScalingGroup" and params.get("Tags"):
+            yield Need(arn, action="autoscaling:CreateOrUpdateTags")
     mixed = params.get("MixedInstancesPolicy", {}).get("LaunchTemplate", {}).get("LaunchTemplateSpecification")
     if template := params.get("LaunchTemplate") or mixed:
-        yield _ec2_resource(call, template.get("LaunchTemplateId", "lt-*"), "ec2:RunInstances")
+        yield from _launch(call, *(template.get(key) for key in ("LaunchTemplateId", "LaunchTemplateName", "Version")))
+    if service := LINKED_SERVICES.get(call.action):
+        yield from _linked_role(call, service)
 
 
 def _kms(call: Call) -> Iterator[Need]:
     if key := call.params.get("KeyId"):
-        kms = moto_bridge.backend("kms", call.region.name)
-        try:
-            yield Need(kms.describe_key(key).arn)
-        except Exception:  # moto raises several kinds; the request itself reports the unknown key
-            yield Need(call.region.arn("kms", "key/*"))
+        yield _key(call, key)
+
+
+def _key(call: Call, key: str, action: str = "") -> Need:
+    kms = moto_bridge.backend("kms", call.region.name)
+    try:
+        found = kms.describe_key(key)
+    except Exception:  # moto raises several kinds; the request itself reports the unknown key
+        return Need(call.region.arn("kms", "key/*"), action=action, context={"kms:ResourceAliases": [key]})
+    return Need(found.arn, action=action, context={"kms:ResourceAliases": list(found.aliases)})
+
+
+def _linked_role(call: Call, service: str) -> Iterator[Need]:
+    """As in a new account, where the first such call creates the service's own role."""
+    host = f"{service}.amazonaws.com"
+    arn = f"{IAM}:role/aws-service-role/{host}/*"
+    yield Need(arn, action="iam:CreateServiceLinkedRole", context={"iam:AWSServiceName": host})
+    if call.action in ("CreateNodegroup", "CreateFargateProfile"):
+        yield Need(arn, action="iam:GetRole")
+
+
+def _launch(call: Call, identifier: str | None, name: str | None, number: str | None) -> Iterator[Need]:
+    """The service tries the template out as the caller."""
+    try:
+        template = launch_templates.find(call.region, identifier, name)
+    except AwsError:  # the request itself reports it
+        return
+    yield _ec2_resource(call, template.id, "ec2:RunInstances")
+    for kind in ("instance", "network-interface", "security-group", "subnet", "volume"):
+        yield Need(call.region.arn("ec2", f"{kind}/*"), action="ec2:RunInstances")
+    yield Need(f"arn:aws:ec2:{call.region.name}::image/*", action="ec2:RunInstances")
+    data = next((one for one in template.versions if str(one.number) == number), template.default_version()).data
+    for specification in data.get("TagSpecifications", []):
+        arn = call.region.arn("ec2", f"{specification.get('ResourceType')}/*")
+        yield Need(arn, action="ec2:CreateTags", context={"ec2:CreateAction": "RunInstances"})
+    named = data.get("IamInstanceProfile", {})
+    profile = call.cloud.iam.instance_profiles.get(named.get("Name") or named.get("Arn", "").rpartition("/")[2])
+    for role in profile.roles if profile else []:
+        yield _pass_role(call, role.arn, "ec2")

@@ -1,0 +1,112 @@
+//! The GitHub workflow or the GitLab pipeline, and what is left to do on the forge.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::project::{Forge, Project};
+use super::{Options, files, stack};
+use crate::error::{Error, Result};
+use crate::manifest::{Manifest, Request};
+
+/// The release workflow sets these, so that its binaries name the action and the image that it publishes.
+const RELEASED_ACTION: Option<&str> = option_env!("EKS_DEPLOY_RELEASED_ACTION");
+const RELEASED_IMAGE: Option<&str> = option_env!("EKS_DEPLOY_RELEASED_IMAGE");
+const PIPELINE: &str = ".gitlab-ci.yml";
+const COMPONENT: &str = ".gitlab/eks-deploy.yml";
+
+pub struct Jobs<'a> {
+    pub top: &'a Path,
+    pub project: &'a Project,
+    pub manifest: &'a Manifest,
+    pub path: &'a str,
+    pub region: &'a str,
+    pub request: &'a Request,
+    pub options: &'a Options,
+}
+
+impl Jobs<'_> {
+    /// By their paths from the repository's top.
+    pub fn files(&self, steps: &mut Vec<String>) -> Result<Vec<(String, String)>> {
+        let (project, options) = (self.project, self.options);
+        let unused = match project.forge {
+            Forge::Github => options.image.as_ref().map(|_| "--image is for GitLab"),
+            Forge::Gitlab => options.action.as_ref().map(|_| "--action is for GitHub"),
+        };
+        if let Some(message) = unused {
+            return Err(Error::new(message).help("leave it out, or pass --forge"));
+        }
+        if !self.request.vars.is_empty() || !self.request.var_files.is_empty() {
+            steps.push("Give the jobs the same variables, as their `vars` and `var-file` inputs.".to_owned());
+        }
+        // As an input it would win over later edits of the manifest.
+        let region = Some(self.region).filter(|region| self.manifest.aws.region.as_deref() != Some(region));
+        let data = json!({
+            "name": self.manifest.name, "manifest": self.path, "region": region, "branch": project.branch,
+            "environment": project.environment, "runner": options.runner,
+        });
+        let files = match project.forge {
+            Forge::Github => self.github(data, steps)?,
+            Forge::Gitlab => self.gitlab(data, steps)?,
+        };
+        steps.push(format!(
+            "Commit the jobs to `{}` with [skip ci], since a comment runs that branch's.\nThen propose `{}` in a \
+             request, and read its plan.",
+            project.branch, self.path
+        ));
+        Ok(files)
+    }
+
+    /// With no release to name, the owner's own copy is the one place that nobody else can publish to.
+    fn own_copy(&self) -> String {
+        format!("{}/eks-deploy", self.project.names().first().copied().unwrap_or_default())
+    }
+
+    fn github(&self, mut data: Value, steps: &mut Vec<String>) -> Result<Vec<(String, String)>> {
+        data["action"] = json!(self.options.action.as_deref().or(RELEASED_ACTION).map_or_else(
+            || {
+                let action = format!("{}@v1", self.own_copy());
+                steps.push(format!("Release a copy of eks-deploy as {action}, or change the workflow's `uses`."));
+                action
+            },
+            str::to_owned
+        ));
+        steps.extend(self.project.environment.iter().map(|name| {
+            let branch = &self.project.branch;
+            format!("Limit the environment `{name}` to the branch `{branch}`, or else any branch can apply.")
+        }));
+        Ok(vec![(
+            format!(".github/workflows/eks-deploy-{}.yml", self.manifest.name),
+            files::fill(files::WORKFLOW, &data)?,
+        )])
+    }
+
+    fn gitlab(&self, mut data: Value, steps: &mut Vec<String>) -> Result<Vec<(String, String)>> {
+        data["image"] = json!(self.options.image.as_deref().or(RELEASED_IMAGE).map_or_else(
+            || {
+                let image = format!("$CI_REGISTRY/{}:v1", self.own_copy().to_lowercase());
+                steps.push(format!("Push the eks-deploy image to {image}, or change the pipeline's `image`."));
+                image
+            },
+            str::to_owned
+        ));
+        data["component"] = json!(COMPONENT);
+        data["audience"] = json!(stack::audience(self.region));
+        steps.push(
+            "Set the CI variable EKS_DEPLOY_GITLAB_TOKEN to a token with the `api` scope, and point a comment webhook \
+             at a pipeline trigger, as docs/gitlab.md in the manual shows."
+                .to_owned(),
+        );
+        let ours = format!("name: eks-deploy-{}", self.manifest.name);
+        let has_our_jobs = |text: String| text.lines().any(|line| line.trim() == ours);
+        let pipeline = self.top.join(PIPELINE);
+        let path = if !files::exists(&pipeline) || std::fs::read_to_string(pipeline).is_ok_and(has_our_jobs) {
+            PIPELINE.to_owned()
+        } else {
+            let path = format!(".gitlab/eks-deploy-{}.yml", self.manifest.name);
+            steps.push(format!("Add `- local: {path}` to the `include` of {PIPELINE}."));
+            path
+        };
+        Ok(vec![(path, files::fill(files::PIPELINE, &data)?), (COMPONENT.to_owned(), files::COMPONENT.to_owned())])
+    }
+}

@@ -1,0 +1,68 @@
+//! The CloudFormation template: the forge's OIDC provider, and both roles with their policies.
+
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use super::files;
+use super::project::Project;
+use crate::deploy::setup::policy::{Policies, Role, Sections};
+use crate::error::{Doing, Result};
+use crate::manifest::partition_of;
+
+pub struct Stack<'a> {
+    pub name: &'a str,
+    pub region: &'a str,
+    pub account: &'a str,
+    pub project: &'a Project,
+    /// The ARNs of the planning and the applying role.
+    pub roles: [&'a str; 2],
+    /// The ARNs of the roles and users that may assume both outside CI.
+    pub trusted: Vec<String>,
+}
+
+impl Stack<'_> {
+    pub fn provider_arn(&self) -> String {
+        format!("arn:{}:iam::{}:oidc-provider/{}", partition_of(self.region), self.account, self.project.issuer())
+    }
+
+    pub fn template(&self, policies: &Policies, creates_provider: bool) -> Result<String> {
+        let [plan, apply] = self.roles;
+        let roles = [
+            self.role("Plan", plan, self.project.planning_subjects(), policies, Role::Plan)?,
+            self.role("Apply", apply, self.project.applying_subjects(), policies, Role::Apply)?,
+        ];
+        let data = json!({
+            "name": self.name,
+            "issuer": self.project.issuer(),
+            "audience": audience(self.region),
+            "provider": self.provider_arn(),
+            "createsProvider": creates_provider,
+            "trusted": self.trusted.iter().filter_map(|arn| outside_ci(arn)).collect_vec(),
+            "roles": roles,
+        });
+        files::fill(files::STACK, &data)
+    }
+
+    fn role(&self, id: &str, arn: &str, subjects: Vec<String>, policies: &Policies, role: Role) -> Result<Value> {
+        let full_name = arn.split_once(":role").map_or(arn, |(_, rest)| rest);
+        let (path, name) = full_name.rsplit_once('/').unwrap_or(("", full_name));
+        let parts = policies.policy(role, Sections::Used).split().into_iter().enumerate().map(|(index, part)| {
+            let text = serde_json::to_string_pretty(&part).cannot("write the policy")?;
+            Ok(json!({"number": index + 1, "document": text.lines().map(|line| format!("        {line}")).join("\n")}))
+        });
+        let parts: Vec<Value> = parts.collect::<Result<_>>()?;
+        Ok(json!({"id": id, "name": name, "path": format!("{path}/"), "subjects": subjects, "policies": parts}))
+    }
+}
+
+pub fn audience(region: &str) -> &'static str {
+    if partition_of(region) == "aws-cn" { "sts.amazonaws.com.cn" } else { "sts.amazonaws.com" }
+}
+
+/// As a condition on its account, since STS does not tell a role's path and a principal must have it.
+fn outside_ci(arn: &str) -> Option<Value> {
+    let (account, resource) = arn.rsplit_once(':')?;
+    let with_path = resource.split_once('/').filter(|(kind, name)| *kind == "role" && !name.contains('/'));
+    let arns = std::iter::once(arn.to_owned()).chain(with_path.map(|(_, name)| format!("{account}:role/*/{name}")));
+    Some(json!({"account": format!("{account}:root"), "arns": arns.collect_vec()}))
+}

@@ -1,0 +1,101 @@
+//! What a manifest uses, as far as IAM tells it apart.
+
+use super::Sections;
+use crate::manifest::{AccessPolicy, Manifest, NodeGroup, NodeGroupType, Permissions, Via};
+use crate::model::identity::{permission_holders, uses_pod_identity};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum When {
+    /// Also all that finds and removes what has left the manifest.
+    Always,
+    OwnsCluster,
+    TagsSubnets,
+    MakesSecurityGroups,
+    MakesRoles,
+    HasBoundary,
+    HasNoBoundary,
+    NamesPolicies,
+    Ec2Roles,
+    Nodes,
+    ManagedNodes,
+    SelfManagedNodes,
+    SshKeys,
+    Efa,
+    Windows,
+    Fargate,
+    Addons,
+    AccessEntries,
+    NamesAccessPolicies,
+    Irsa,
+    PodIdentity,
+    SsmSecrets,
+    EcrCharts,
+    /// Only `import` needs it, so no manifest does.
+    Importing,
+}
+
+impl When {
+    pub fn holds(self, manifest: &Manifest, sections: Sections) -> bool {
+        // These three are no sections: they say what the role must not do.
+        let is_limit = matches!(self, Self::OwnsCluster | Self::HasBoundary | Self::HasNoBoundary);
+        sections == Sections::All && !is_limit || self.is_used(manifest)
+    }
+
+    fn is_used(self, manifest: &Manifest) -> bool {
+        let owns_cluster = !manifest.cluster.existing;
+        let any_group = |test: fn(&NodeGroup) -> bool| manifest.node_groups.values().any(test);
+        let any_holder = |test: fn(&Permissions) -> bool| permission_holders(manifest).any(|(.., it)| test(it));
+        let mut addons = manifest.addons.values().filter_map(|addon| addon.settings());
+        match self {
+            Self::Always => true,
+            Self::Importing => false,
+            Self::OwnsCluster => owns_cluster,
+            Self::TagsSubnets => manifest.cluster.tag_subnets,
+            Self::MakesSecurityGroups => {
+                owns_cluster || any_group(|it| it.efa || !it.ingress.is_empty() || !it.egress.is_empty())
+            }
+            Self::MakesRoles => {
+                owns_cluster && manifest.cluster.role.is_none()
+                    || any_group(|it| it.role.is_none() && it.instance_profile.is_none())
+                    || manifest.fargate_profiles.values().any(|profile| profile.role.is_none())
+                    || !manifest.roles.is_empty()
+                    || manifest.service_accounts.values().any(|account| account.permissions.role.is_none())
+                    || any_holder(|it| !it.is_empty() && it.role.is_none())
+            }
+            Self::HasBoundary => manifest.aws.permissions_boundary.is_some(),
+            Self::HasNoBoundary => manifest.aws.permissions_boundary.is_none(),
+            Self::NamesPolicies => {
+                manifest.aws.permissions_boundary.is_some()
+                    || any_group(|it| !it.policies.is_empty())
+                    || any_holder(|it| !it.policies.is_empty())
+            }
+            Self::Ec2Roles => manifest.roles.values().flat_map(|role| &role.trust).any(|it| it.starts_with("ec2.")),
+            Self::Nodes => !manifest.node_groups.is_empty(),
+            Self::ManagedNodes => any_group(|it| it.kind == NodeGroupType::Managed),
+            Self::SelfManagedNodes => any_group(|it| it.kind == NodeGroupType::SelfManaged),
+            Self::SshKeys => any_group(|it| it.ssh_key.is_some()),
+            Self::Efa => any_group(|it| it.efa),
+            Self::Windows => any_group(|it| it.os.is_windows()),
+            Self::Fargate => !manifest.fargate_profiles.is_empty(),
+            // Windows nodes need a setting of the CNI, which may be an add-on's.
+            Self::Addons => addons.next().is_some() || uses_pod_identity(manifest) || Self::Windows.is_used(manifest),
+            Self::AccessEntries => owns_cluster || !manifest.access.is_empty() || !manifest.node_groups.is_empty(),
+            Self::NamesAccessPolicies => {
+                manifest.access.iter().any(|item| matches!(item.policy, Some(AccessPolicy::Arn(_))))
+            }
+            Self::Irsa => {
+                manifest.service_accounts.values().any(|account| account.via == Via::Irsa)
+                    || addons.any(|addon| addon.via == Via::Irsa && !addon.permissions.is_empty())
+            }
+            Self::PodIdentity => uses_pod_identity(manifest),
+            Self::SsmSecrets => super::targets::secret_parameters(manifest).next().is_some(),
+            Self::EcrCharts => super::targets::ecr_repositories(manifest).next().is_some(),
+        }
+    }
+}
+
+/// Whether instances get a role that only AWS can name.
+pub fn passes_unknown_role(manifest: &Manifest) -> bool {
+    let mut self_managed = manifest.node_groups.values().filter(|group| group.kind == NodeGroupType::SelfManaged);
+    self_managed.any(|group| group.instance_profile.is_some() || group.launch_template.is_some())
+}

@@ -1,0 +1,301 @@
+//! The resources and conditions of each statement.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use itertools::{Itertools, chain};
+use regex::Regex;
+use serde_json::{Value, json};
+
+use super::sections::{When, passes_unknown_role};
+use super::{ANY, Sections};
+use crate::manifest::{Manifest, NodeGroupType, Source};
+use crate::model::identity::permission_holders;
+use crate::model::role::name_in;
+use crate::model::{Owner, tags};
+
+/// What a row's actions are allowed on. The name is the statement's `Sid`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum On {
+    /// For actions that take no resource: the next one, for those of a regional service.
+    Account,
+    Region,
+    /// The cluster, and all that EKS keeps under it.
+    Cluster,
+    /// Any role, user or instance profile. IAM judges one that does not exist yet by its name, without our path.
+    Identities,
+    ManagedPolicies,
+    OidcProviders,
+    ClusterRecords,
+    ImageParameters,
+    Keys,
+    Charts,
+    OwnRecords,
+    /// What the request marks as ours.
+    New,
+    /// What is marked as ours.
+    Owned,
+    TagsAtCreation,
+    Vpc,
+    SubnetTags,
+    MarkedSubnets,
+    LeakedInterfaces,
+    Launches,
+    ScalingGroups,
+    Roles,
+    /// The same, while they have the manifest's permissions boundary.
+    BoundedRoles,
+    InstanceProfiles,
+    PassedRoles,
+    ServiceLinkedRoles,
+    WindowsPolicy,
+    SecretsKey,
+    SecretParameters,
+    KeysThroughSsm,
+}
+
+pub struct Target {
+    pub resources: BTreeSet<String>,
+    pub condition: Value,
+}
+
+impl Target {
+    fn all() -> Self {
+        Self::of([ANY.to_owned()])
+    }
+
+    fn of(resources: impl IntoIterator<Item = String>) -> Self {
+        Self { resources: resources.into_iter().map(|arn| pattern(&arn)).collect(), condition: Value::Null }
+    }
+
+    fn when(mut self, operator: &str, key: &str, value: impl Into<Value>) -> Self {
+        self.condition[operator][key] = value.into();
+        self
+    }
+
+    fn like(self, key: &str, value: String) -> Self {
+        self.when(if value.contains(ANY) { "StringLike" } else { "StringEquals" }, key, value)
+    }
+}
+
+pub struct Subject<'a> {
+    pub manifest: &'a Manifest,
+    pub sections: Sections,
+    pub partition: &'a str,
+    /// This and the owner's region may be `*`.
+    pub account: &'a str,
+    pub owner: &'a Owner,
+}
+
+impl Subject<'_> {
+    /// A target without resources stands for no statement.
+    pub fn targets(&self, on: On) -> Vec<Target> {
+        let Self { manifest, partition, owner, .. } = *self;
+        let Owner { region, cluster, .. } = owner;
+        let one = |arn| Target::of([arn]);
+        vec![match on {
+            On::Account => Target::all(),
+            On::Region if region == ANY => Target::all(),
+            On::Region => Target::all().like("aws:RequestedRegion", region.clone()),
+            On::Cluster => {
+                let kinds = ["access-entry", "addon", "fargateprofile", "nodegroup", "podidentityassociation"];
+                let all = chain!([format!("cluster/{cluster}")], kinds.map(|kind| format!("{kind}/{cluster}/*")));
+                Target::of(all.map(|resource| self.arn("eks", &resource)))
+            }
+            On::Identities => Target::of(["instance-profile/*", "role/*", "user/*"].map(|it| self.iam(it))),
+            On::ManagedPolicies => Target::of([self.iam("policy/*"), format!("arn:{partition}:iam::aws:policy/*")]),
+            // The host is `oidc.eks.…`, or for an IPv6 cluster `oidc-eks.…`.
+            On::OidcProviders => one(self.iam(&format!("oidc-provider/oidc?eks.{region}.*"))),
+            On::ClusterRecords => one(self.parameter(&format!("/eks-deploy/v1/{cluster}/*"))),
+            On::OwnRecords => {
+                let paths = [format!("/eks-deploy/v1/{cluster}/lock"), owner.records_path()];
+                Target::of(paths.map(|path| self.parameter(&format!("{path}/*"))))
+            }
+            On::ImageParameters => one(format!("arn:{partition}:ssm:{region}:*:parameter/aws/service/*")),
+            On::Keys => {
+                let of_volumes = manifest.node_groups.values().filter_map(|group| group.volume.kms_key.as_ref());
+                return self.keys(of_volumes.chain(&manifest.cluster.secrets_key));
+            }
+            On::SecretsKey => return self.keys(manifest.cluster.secrets_key.iter()),
+            On::Charts => Target::of(ecr_repositories(manifest).map(|rest| format!("arn:{partition}:ecr:{rest}"))),
+            On::New => Target::all().like(&format!("aws:RequestTag/{}", tags::OWNER), owner.to_string()),
+            On::Owned => Target::all().like(&format!("aws:ResourceTag/{}", tags::OWNER), owner.to_string()),
+            On::TagsAtCreation => {
+                let creations = ["CreateLaunchTemplate", "CreatePlacementGroup", "CreateSecurityGroup", "RunInstances"];
+                one(self.shared_ec2("*/*")).when("StringEquals", "ec2:CreateAction", creations)
+            }
+            On::Vpc => {
+                let id = manifest.cluster.vpc.as_deref().filter(|vpc| is_vpc_id(vpc));
+                one(self.shared_ec2(&format!("vpc/{}", id.unwrap_or(ANY))))
+            }
+            On::SubnetTags => self.subnet_tags(),
+            On::MarkedSubnets => self.subnet_tags().like("aws:ResourceTag/eks-deploy/subnet-tag", format!("* {owner}")),
+            On::LeakedInterfaces => one(self.arn("ec2", "network-interface/*")).when(
+                "Null",
+                "aws:ResourceTag/node.k8s.amazonaws.com/instance_id",
+                "false",
+            ),
+            On::Launches => one(self.shared_ec2("*/*")),
+            On::ScalingGroups => {
+                let groups = manifest.node_groups.values().filter(|group| group.kind == NodeGroupType::SelfManaged);
+                let names = chain!([format!("{cluster}-*-????????")], groups.filter_map(|group| group.name.clone()));
+                let arn = |name| self.arn("autoscaling", &format!("autoScalingGroup:*:autoScalingGroupName/{name}"));
+                Target::of(names.map(arn))
+            }
+            On::Roles => Target::of(self.own_roles()),
+            On::BoundedRoles => match &manifest.aws.permissions_boundary {
+                Some(boundary) => {
+                    Target::of(self.own_roles()).when("ArnLike", "iam:PermissionsBoundary", pattern(boundary))
+                }
+                None => Target::of(self.own_roles()),
+            },
+            On::InstanceProfiles => one(self.iam(&format!("instance-profile{}*", owner.iam_path()))),
+            On::PassedRoles => return self.passed_roles(),
+            On::ServiceLinkedRoles => {
+                let services = self.services(&[
+                    (When::OwnsCluster, "eks"),
+                    (When::ManagedNodes, "eks-nodegroup"),
+                    (When::SelfManagedNodes, "autoscaling"),
+                    (When::Fargate, "eks-fargate"),
+                ]);
+                let roles = (!services.is_empty()).then(|| self.iam("role/aws-service-role/*"));
+                Target::of(roles).when("StringEquals", "iam:AWSServiceName", services)
+            }
+            // The role of a cluster that something else made is not known offline.
+            On::WindowsPolicy => {
+                let given = manifest.cluster.role.as_deref().map(|arn| self.role_named(name_in(arn)).to_vec());
+                let roles = given.or_else(|| manifest.cluster.existing.then(|| vec![self.iam("role/*")]));
+                let policy = format!("arn:{partition}:iam::aws:policy/AmazonEKSVPCResourceController");
+                Target::of(roles.unwrap_or_default()).when("ArnEquals", "iam:PolicyARN", policy)
+            }
+            On::SecretParameters => Target::of(secret_parameters(manifest).map(|name| self.parameter(name))),
+            On::KeysThroughSsm => {
+                let keys = secret_parameters(manifest).next().map(|_| self.arn("kms", "key/*"));
+                Target::of(keys).like("kms:ViaService", format!("ssm.{region}.amazonaws.com"))
+            }
+        }]
+    }
+
+    fn arn(&self, service: &str, resource: &str) -> String {
+        format!("arn:{}:{service}:{}:{}:{resource}", self.partition, self.owner.region, self.account)
+    }
+
+    fn iam(&self, resource: &str) -> String {
+        format!("arn:{}:iam::{}:{resource}", self.partition, self.account)
+    }
+
+    /// In any account: an image has none, and a shared VPC has its owner's.
+    fn shared_ec2(&self, resource: &str) -> String {
+        format!("arn:{}:ec2:{}:*:{resource}", self.partition, self.owner.region)
+    }
+
+    fn parameter(&self, name: &str) -> String {
+        if name.starts_with("arn:") {
+            return name.to_owned();
+        }
+        self.arn("ssm", &format!("parameter/{}", name.trim_start_matches('/')))
+    }
+
+    /// A request that names no key deletes every tag, and would pass `ForAllValues`.
+    fn subnet_tags(&self) -> Target {
+        let keys = ["eks-deploy/subnet-tag", "kubernetes.io/role/elb", "kubernetes.io/role/internal-elb"];
+        let subnets = Target::of([self.shared_ec2("subnet/*")]);
+        subnets.when("ForAllValues:StringEquals", "aws:TagKeys", keys).when("Null", "aws:TagKeys", "false")
+    }
+
+    /// With any path, since an ARN may be written without it.
+    fn role_named(&self, name: &str) -> [String; 2] {
+        [self.iam(&format!("role/{name}")), self.iam(&format!("role/*/{name}"))]
+    }
+
+    /// Those that we make, and those that `roleName` may adopt.
+    fn own_roles(&self) -> Vec<String> {
+        let named = permission_holders(self.manifest).filter_map(|(.., it)| it.role_name.as_deref());
+        let made = self.iam(&format!("role{}*", self.owner.iam_path()));
+        chain!([made], named.flat_map(|name| self.role_named(name))).collect()
+    }
+
+    fn passed_roles(&self) -> Vec<Target> {
+        let manifest = self.manifest;
+        let mut services = self.services(&[
+            (When::OwnsCluster, "eks"),
+            (When::ManagedNodes, "eks"),
+            (When::Addons, "eks"),
+            (When::Fargate, "eks"),
+            (When::Fargate, "eks-fargate-pods"),
+            (When::PodIdentity, "pods.eks"),
+        ]);
+        let ec2 = chain!(["ec2.amazonaws.com"], (self.partition == "aws-cn").then_some("ec2.amazonaws.com.cn"));
+        let ec2 = ec2.map(str::to_owned).collect_vec();
+        if When::Nodes.holds(manifest, self.sections) {
+            services.extend(ec2.clone());
+        }
+        let given = chain!(
+            &manifest.cluster.role,
+            manifest.node_groups.values().filter_map(|group| group.role.as_ref()),
+            manifest.fargate_profiles.values().filter_map(|profile| profile.role.as_ref()),
+            permission_holders(manifest).filter_map(|(.., it)| it.role.as_ref()),
+        );
+        // One that is a reference to another section is among our own.
+        let given = given.filter(|arn| arn.starts_with("arn:")).flat_map(|arn| self.role_named(name_in(arn)));
+        let known = chain!(self.own_roles(), given).filter(|_| !services.is_empty()).collect_vec();
+        let unknown = passes_unknown_role(manifest).then(|| self.iam("role/*"));
+        vec![
+            Target::of(known).when("StringEquals", "iam:PassedToService", services),
+            Target::of(unknown).when("StringEquals", "iam:PassedToService", ec2),
+        ]
+    }
+
+    fn services(&self, all: &[(When, &str)]) -> Vec<String> {
+        let used = all.iter().filter(|(when, _)| when.holds(self.manifest, self.sections));
+        used.map(|(_, service)| format!("{service}.amazonaws.com")).unique().collect()
+    }
+
+    /// An alias is no resource to KMS, but a key can be picked by the aliases that it has.
+    fn keys<'a>(&self, keys: impl Iterator<Item = &'a String>) -> Vec<Target> {
+        let (mut by_id, mut by_alias, mut aliases) = (Vec::new(), Vec::new(), BTreeSet::new());
+        for key in keys {
+            match key.split_once("alias/") {
+                Some((start, alias)) => {
+                    by_alias.push(if start.is_empty() { self.arn("kms", "key/*") } else { format!("{start}key/*") });
+                    aliases.insert(pattern(&format!("alias/{alias}")));
+                }
+                None if key.starts_with("arn:") => by_id.push(key.clone()),
+                None => by_id.push(self.arn("kms", &format!("key/{key}"))),
+            }
+        }
+        let by_alias = Target::of(by_alias).when("ForAnyValue:StringLike", "kms:ResourceAliases", json!(aliases));
+        vec![Target::of(by_id), by_alias]
+    }
+}
+
+pub fn secret_parameters(manifest: &Manifest) -> impl Iterator<Item = &String> {
+    let secrets = manifest.kubernetes.iter().filter_map(|entry| match &entry.source {
+        Source::Secret(secret) => Some(secret),
+        _ => None,
+    });
+    secrets.flat_map(|secret| secret.from_ssm.values())
+}
+
+/// The ends of their ARNs: `REGION:ACCOUNT:repository/NAME`.
+pub fn ecr_repositories(manifest: &Manifest) -> impl Iterator<Item = String> {
+    static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^oci://([\d*]+)\.dkr[.-]ecr(?:-fips)?\.([^./]+)\.[^/]+/([^:@]+)").expect("a valid pattern")
+    });
+    manifest.kubernetes.iter().filter_map(|entry| {
+        let Source::Helm(helm) = &entry.source else { return None };
+        let chart = pattern(&helm.chart);
+        let (_, [account, region, name]) = ADDRESS.captures(&chart)?.extract();
+        Some(format!("{region}:{account}:repository/{name}"))
+    })
+}
+
+/// A reference that only a plan can fill in matches anything.
+fn pattern(text: &str) -> String {
+    static REFERENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\{\{.*?\}\}").expect("a valid pattern"));
+    REFERENCE.replace_all(text, ANY).into_owned()
+}
+
+fn is_vpc_id(text: &str) -> bool {
+    text.strip_prefix("vpc-").is_some_and(|id| [8, 17].contains(&id.len()) && id.chars().all(|c| c.is_ascii_hexdigit()))
+}

@@ -1,0 +1,195 @@
+//! From an empty repository to a cluster, with nothing but what `init` writes.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use super::{assert_nothing_was_denied, read_yaml, stack};
+use crate::support::{Output, Sandbox, Workspace, repository, step};
+
+const WORKFLOW: &str = ".github/workflows/eks-deploy-infra.yml";
+const OFFLINE: &str =
+    "--region eu-west-1 --account 012345678901 --vpc main --kubernetes-version 1.30 --oidc-provider create";
+
+fn clone_of(workspace: &Workspace, directory: &str, remote: &str) {
+    workspace.sh(&format!(
+        "git init --quiet --initial-branch main {directory} && git -C {directory} remote add origin {remote}"
+    ));
+}
+
+/// Every file with its digest.
+fn files(workspace: &Workspace, directory: &str) -> String {
+    workspace.sh(&format!("cd {directory} && find . -type f -not -path './.git/*' -exec cksum {{}} + | sort -k 3"))
+}
+
+#[test]
+fn what_init_writes_takes_a_pull_request_to_a_cluster() {
+    let sandbox = Sandbox::start();
+    let github = "arn:aws:iam::123456789012:oidc-provider/token.actions.githubusercontent.com";
+    sandbox.aws(&format!("iam delete-open-id-connect-provider --open-id-connect-provider-arn {github}"));
+    clone_of(&sandbox, "hub", "https://x:s3cret@github.com/acme/infra.git");
+
+    step("it looks up what it is not told, and only reads");
+    sandbox.run("cd hub && eks-deploy init --vpc nowhere").fails().says("--vpc with one of: main, vpc-");
+    sandbox.run("cd hub && eks-deploy init --account 210987654321").fails().says("user/admin");
+    assert_eq!(files(&sandbox, "hub"), "");
+    sandbox
+        .run("cd hub && eks-deploy init --vpc main")
+        .succeeds()
+        .says("aws cloudformation deploy")
+        .never_says("s3cret");
+    assert!(sandbox.writes().is_empty());
+    let manifest = read_yaml(&sandbox, "hub/eks-deploy.yaml");
+    let versions =
+        sandbox.aws("eks describe-cluster-versions --query 'clusterVersions[?defaultVersion].clusterVersion'");
+    assert_eq!(manifest["cluster"], json!({"version": versions[0], "vpc": "main"}));
+    assert_eq!(
+        (&manifest["aws"]["account"], &manifest["aws"]["region"]),
+        (&json!("123456789012"), &json!("eu-west-1"))
+    );
+    stack::deploy(&sandbox, "hub/eks-deploy-infra.cfn.yaml");
+
+    step("each job gets the roles that it needs, and no other");
+    sandbox.sh("mkdir base && cp -r hub/.github base && cp -r base head && cp hub/eks-deploy.yaml head");
+    let request = sandbox.sh("sandbox pr open base head");
+    let assumes = |job: &str, role: &str| {
+        let role = format!("arn:aws:iam::123456789012:role/eks-deploy-{role}");
+        let output = sandbox.run(&format!("sandbox job {job} -- eks-deploy token --cluster infra --role {role}"));
+        assert!(output.code == 0 || output.text().contains("AssumeRoleWithWebIdentity"), "{output}");
+        output.code == 0
+    };
+    for (job, plans, applies) in [
+        (request.clone(), true, false),
+        ("--event schedule".to_owned(), true, false),
+        (format!("{request} --event merge_group"), true, false),
+        ("--event workflow_dispatch --environment production".to_owned(), true, true),
+        ("--event workflow_dispatch --environment staging".to_owned(), false, false),
+    ] {
+        assert_eq!((assumes(&job, "infra-plan"), assumes(&job, "infra-apply")), (plans, applies), "{job}");
+    }
+
+    step("a comment applies the manifest");
+    sandbox.reset_calls();
+    sandbox.run(&format!("sandbox job {request} -- eks-deploy ci")).succeeds();
+    let id = sandbox.run("sandbox forge result").json()["outputs"]["plan-id"].as_str().unwrap().to_owned();
+    sandbox.sh(&format!("sandbox pr approve {request} --as reviewer"));
+    sandbox.sh(&format!("sandbox pr comment {request} --as writer 'eks-deploy apply {id}'"));
+    sandbox.run(&format!("sandbox job {request} --environment production -- eks-deploy ci")).succeeds();
+    sandbox.use_cluster("infra");
+    assert_eq!(sandbox.kubectl("get nodes")["items"].as_array().unwrap().len(), 2);
+    // As whoever ran init.
+    sandbox.assert_no_changes("hub/eks-deploy.yaml");
+    assert_nothing_was_denied(&sandbox);
+
+    step("a second cluster, on GitLab, answered on a terminal");
+    clone_of(&sandbox, "lab", "git@gitlab.com:acme/infra.git");
+    sandbox.run("cd lab && eks-deploy init").fails().says("there is a cluster `infra`").says("import infra");
+    let on_terminal = sandbox.command("cd lab && script --quiet --return --command 'eks-deploy init' /dev/null");
+    on_terminal.stdin("second\nmain\n").run().succeeds().says("The cluster's name [infra]:").says("(default)");
+    assert_eq!(read_yaml(&sandbox, "lab/eks-deploy.yaml")["cluster"]["vpc"], "main");
+    let template = read_yaml(&sandbox, "lab/eks-deploy-second.cfn.yaml");
+    assert_eq!(template["Parameters"]["CreateOidcProvider"]["Default"], "false");
+    stack::deploy(&sandbox, "lab/eks-deploy-second.cfn.yaml");
+    let request = sandbox.sh("sandbox pr open base head --forge gitlab");
+    for (job, applies) in [(request.as_str(), false), ("--event push --forge gitlab", true)] {
+        assert_eq!((assumes(job, "second-plan"), assumes(job, "second-apply")), (true, applies), "{job}");
+    }
+}
+
+#[test]
+fn init_works_offline_and_the_linters_accept_its_files() {
+    let workspace = Workspace::offline().with_tools(&["lint", "cfn-lint"]);
+    let init = |directory: &str, flags: &str| -> Output {
+        workspace.run(&format!("cd {directory} && eks-deploy init {OFFLINE} {flags}"))
+    };
+
+    step("bad input writes nothing");
+    workspace.sh("git init --quiet bare");
+    for (flags, words) in [
+        ("", "--repository OWNER/NAME"),
+        ("--repository 'acme/*'", "correct --repository"),
+        ("--repository git@code.example.com:acme/infra", "--forge github or --forge gitlab"),
+        ("--repository acme/infra --name 'a b'", "a manifest's name"),
+        ("--repository acme/infra --plan-role same --apply-role same", "two roles"),
+        ("--repository acme/infra -f ../outside.yaml", "outside the repository"),
+        ("--repository acme/infra --trust everyone", "--trust"),
+    ] {
+        init("bare", flags).fails().says(words);
+        assert_eq!(files(&workspace, "bare"), "", "{flags}");
+    }
+
+    step("GitHub");
+    clone_of(&workspace, "hub", "git@github.com:acme/infra.git");
+    init("hub", "").succeeds();
+    let other =
+        "-f 'my clusters/b.yaml' --name 007 --no-environment --runner self-hosted --branch release/1 --action ./";
+    init("hub", &format!("{other} --trust arn:aws:iam::012345678901:role/admins")).succeeds();
+    workspace.sh("cd hub && eks-deploy validate && eks-deploy validate -f 'my clusters/b.yaml'");
+    // Named as a local action, its inputs are checked too.
+    for file in ["action.yml", "Dockerfile"] {
+        workspace.write(&format!("hub/{file}"), fs::read(repository().join(file)).unwrap());
+    }
+    // actionlint would look for the image's entry point in the repository.
+    workspace.edit("hub/action.yml", "  entrypoint:", "  # entrypoint:");
+    workspace.sh("cd hub && actionlint");
+    assert_like_the_manual(read_yaml(&workspace, &format!("hub/{WORKFLOW}")));
+    let template = read_yaml(&workspace, "hub/eks-deploy-infra.cfn.yaml");
+    let trust = &template["Resources"]["ApplyRole"]["Properties"]["AssumeRolePolicyDocument"]["Statement"];
+    assert_eq!(
+        trust[0]["Condition"]["StringLike"]["token.actions.githubusercontent.com:sub"],
+        json!(["repo:acme/infra:environment:production", "repo:acme@*/infra@*:environment:production"])
+    );
+
+    step("it never overwrites, and writes the template anew from a manifest that has grown");
+    let again = "cd hub && eks-deploy init --oidc-provider existing";
+    let before = files(&workspace, "hub");
+    init("hub", "").fails().says("never overwrites");
+    workspace.run(again).fails().says("nothing to write");
+    assert_eq!(files(&workspace, "hub"), before);
+    workspace.write("hub/eks-deploy.yaml", workspace.read("hub/eks-deploy.yaml").replace("nodeGroups:", GROWTH));
+    workspace.sh("rm hub/eks-deploy-infra.cfn.yaml");
+    workspace.run(again).succeeds().says("Wrote eks-deploy-infra.cfn.yaml").says("Kept eks-deploy.yaml");
+    let resources = &read_yaml(&workspace, "hub/eks-deploy-infra.cfn.yaml")["Resources"];
+    let printed = workspace.run("cd hub && eks-deploy policy apply --split").succeeds().json();
+    assert_eq!(
+        printed,
+        json!(["ApplyPolicy1", "ApplyPolicy2"].map(|name| &resources[name]["Properties"]["PolicyDocument"]))
+    );
+
+    step("GitLab, beside a pipeline that exists");
+    clone_of(&workspace, "lab", "https://gitlab.example.com/acme/team/infra.git");
+    init("lab", "--runner vpc --image registry.example.com/eks-deploy:1").succeeds();
+    init("lab", "-f b.yaml --name b").succeeds().says("Add `- local: .gitlab/eks-deploy-b.yml`");
+    assert_eq!(read_yaml(&workspace, "lab/.gitlab-ci.yml")[".eks-deploy-infra"]["tags"], json!(["vpc"]));
+    let mut workspace = workspace.with_tools(&["gitlab-ci-local"]);
+    workspace.set_env("GIT_CONFIG_PARAMETERS", "'user.name=writer' 'user.email=writer@example.com'");
+    let list = "cd lab && git add --all && git commit --quiet --message start && gitlab-ci-local --list-all";
+    workspace.run(list).succeeds().says("eks-deploy-infra-plan").says("eks-deploy-infra-apply");
+
+    step("cfn-lint, which also checks each action and its resources against AWS's reference");
+    workspace.sh("cfn-lint --include-checks I --template hub/*.cfn.yaml hub/my*/*.cfn.yaml lab/*.cfn.yaml");
+}
+
+/// Enough sections for every statement that a policy can have.
+const GROWTH: &str = "  secretsKey: alias/eks
+  tagSubnets: true
+fargateProfiles: {a: {selectors: [{namespace: a}]}}
+roles: {a: {trust: ec2.amazonaws.com, roleName: a, policies: [ReadOnlyAccess]}}
+serviceAccounts: {a/a: {policies: [ReadOnlyAccess]}, a/b: {via: pod-identity, policies: [ReadOnlyAccess]}}
+kubernetes:
+  - {name: a, namespace: a, secret: {name: a, fromSsm: {a: /a}}}
+  - {name: b, helm: {chart: 'oci://012345678901.dkr.ecr.eu-west-1.amazonaws.com/b', version: 1.0.0}}
+nodeGroups:
+  own: {type: self-managed, efa: true, sshKey: a, instanceProfile: a}";
+
+/// But for the names, and the inputs that say which manifest it is for.
+#[track_caller]
+fn assert_like_the_manual(written: Value) {
+    let page = fs::read_to_string(repository().join("docs/github.md")).unwrap();
+    let shown: Value =
+        serde_saphyr::from_str(page.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap()).unwrap();
+    let parts = ["/on", "/permissions", "/jobs/plan/if", "/jobs/apply/if", "/jobs/apply/environment"];
+    for part in parts.into_iter().chain(["/jobs/apply/concurrency", "/jobs/apply/steps/0/with/plan-id"]) {
+        assert_eq!(written.pointer(part), shown.pointer(part), "{part}");
+    }
+}
