@@ -10,4 +10,5 @@ mod manifest;
 mod packaging;
 mod setup;
 mod support;
+mod windows;
 mod workloads;

@@ -103,6 +103,11 @@ impl Row {
 
     /// The entry that allows the same. What no entry can say stays behind as a group or a name that EKS refuses.
     pub fn entry(&self, site: &Site) -> AccessEntrySpec {
+        self.entry_by(&site.owner.manifest, site)
+    }
+
+    /// The same, for a row whose groups that manifest binds.
+    pub fn entry_by(&self, manifest: &str, site: &Site) -> AccessEntrySpec {
         let node = |kind| AccessEntrySpec { entry_type: entry_type(kind).to_owned(), ..AccessEntrySpec::default() };
         if let Some(entry) =
             NODES.iter().map(|(kind, ..)| node(*kind)).find(|it| Self::of("", it, &site.owner) == *self)
@@ -111,7 +116,7 @@ impl Row {
         }
         let mut entry =
             AccessEntrySpec { entry_type: STANDARD.to_owned(), username: self.username.clone(), ..Default::default() };
-        let ours = format!("eks-deploy:{}:", site.owner.manifest);
+        let ours = format!("eks-deploy:{manifest}:");
         for group in &self.groups {
             let words = if group == MASTERS { "cluster-admin" } else { group.strip_prefix(&ours).unwrap_or_default() };
             let mut words = words.splitn(2, ':');

@@ -4,6 +4,7 @@ use super::{ACCOUNT, Case, Person, bare_cluster, change_and_revert, guest_of, ma
 use crate::support::{Sandbox, step};
 
 const FILE: &str = "team.yaml";
+const NODES: &str = "  - {principal: '{{ roles.nodes.arn }}', type: linux-node}\n";
 const EDITS_IN_WEB: &str = "    policy: edit\n    namespaces: [web]\n";
 
 #[test]
@@ -17,9 +18,9 @@ fn entries_follow_the_manifest() {
     step("developers can edit in web and nowhere else, although IAM is slow to show roles");
     sandbox.append(
         FILE,
-        &format!("roles:\n  nodes: {{trust: ec2.amazonaws.com}}\naccess:\n  - principal: {developers}\n{EDITS_IN_WEB}"),
+        &format!("roles:\n  nodes: {{trust: ec2.amazonaws.com, policies: [AmazonEKSWorkerNodePolicy, AmazonEC2ContainerRegistryReadOnly]}}\naccess:\n  - principal: {developers}\n{EDITS_IN_WEB}"),
     );
-    sandbox.append(FILE, "  - {principal: '{{ roles.nodes.arn }}', type: linux-node}\n");
+    sandbox.append(FILE, NODES);
     assert!(!sandbox.plan(FILE).json["warnings"].to_string().contains("no person"));
     sandbox.sh("sandbox fault --iam-lag 2");
     sandbox.apply(FILE);
@@ -48,6 +49,20 @@ fn entries_follow_the_manifest() {
     sandbox.write("lockout.yaml", sandbox.read(FILE).replace(":role/deploy", ":role/plan"));
     let apply = format!("eks-deploy apply --yes -f lockout.yaml --role {ACCOUNT}:role/deploy");
     sandbox.run(&apply).fails().says("takes access away");
+    sandbox.assert_no_changes(FILE);
+
+    step("an entry of ours that a managed group has come to rely on is left to it");
+    let nodes = sandbox.sh("aws iam list-roles --query 'Roles[].Arn' --output text | xargs -n1 | grep team-nodes");
+    let subnet = sandbox
+        .sh("aws eks describe-cluster --name team --query cluster.resourcesVpcConfig.subnetIds[0] --output text");
+    let group = format!("--nodegroup-name theirs --node-role {nodes} --subnets {subnet}");
+    sandbox.aws(&format!(
+        "eks create-nodegroup --cluster-name team {group} --scaling-config minSize=0,desiredSize=0,maxSize=1"
+    ));
+    sandbox.edit(FILE, NODES, "");
+    sandbox.apply(FILE);
+    let entry = sandbox.aws(&format!("eks describe-access-entry --cluster-name team --principal-arn {nodes}"));
+    assert_eq!(entry["accessEntry"]["tags"], serde_json::json!({}));
     sandbox.assert_no_changes(FILE);
 
     step("what EKS would refuse is refused at plan");

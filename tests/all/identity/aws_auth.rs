@@ -26,6 +26,8 @@ fn rows_follow_the_manifest_and_are_carried_over() {
         format!("{}access:\n  - principal: {developers}\n{EDITS_IN_WEB}", bare_cluster("old", "CONFIG_MAP")),
     );
 
+    sandbox.edit(FILE, "1.34", "1.33");
+
     step("the planning role can plan before there is a cluster, and after runs that were killed");
     sandbox.plan(FILE).assert_has("access/plan", "create").assert_has("access/developers", "create");
     let runs = (0..20).take_while(|_| sandbox.apply_killed_after(8, FILE).code == 137 && unlock(&sandbox)).count();
@@ -59,6 +61,8 @@ fn rows_follow_the_manifest_and_are_carried_over() {
     };
     sandbox.write("guest.yaml", guest(&format!("{{principal: '{ACCOUNT}:role/nodes', type: linux-node}}")));
     sandbox.assert_no_changes("guest.yaml");
+    sandbox.write("guest.yaml", guest(&format!("{{principal: '{developers}', policy: view, namespaces: [web]}}")));
+    assert!(sandbox.plan("guest.yaml").actions().iter().all(|(address, _)| address.starts_with("access/bindings/")));
     refuses(
         &sandbox,
         &guest(&format!("{{principal: '{developers}', policy: admin}}")),
@@ -135,7 +139,8 @@ fn move_to_entries(sandbox: &Sandbox) {
     set_rows(sandbox, "mapUsers", "");
     set_rows(sandbox, "mapAccounts", "");
 
-    step("it takes one apply, in which entries exist before aws-auth stops counting");
+    step("with an upgrade it takes one apply, in which entries exist before aws-auth stops counting");
+    sandbox.edit(FILE, "1.33", "1.34");
     let plan = sandbox.plan(FILE);
     let carried: Vec<_> =
         plan.fields("cluster").into_iter().filter_map(|path| path.strip_prefix("carriedOver.")).collect();
@@ -146,7 +151,8 @@ fn move_to_entries(sandbox: &Sandbox) {
         sandbox.writes().into_iter().filter(|call| call.service == "eks").map(|call| call.action).collect();
     let last = |action: &str| actions.iter().rposition(|done| done == action).unwrap();
     assert!(last("CreateAccessEntry").max(last("AssociateAccessPolicy")) < last("UpdateClusterConfig"), "{actions:?}");
-    assert_eq!(sandbox.aws("eks describe-cluster --name old")["cluster"]["accessConfig"]["authenticationMode"], "API");
+    let cluster = &sandbox.aws("eks describe-cluster --name old")["cluster"];
+    assert_eq!([&cluster["version"], &cluster["accessConfig"]["authenticationMode"]], ["1.34", "API"]);
     let nodes =
         sandbox.aws(&format!("eks describe-access-entry --cluster-name old --principal-arn {ACCOUNT}:role/nodes"));
     assert_eq!(nodes["accessEntry"]["type"], "EC2_LINUX");

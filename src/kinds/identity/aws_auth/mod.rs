@@ -11,7 +11,7 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 
 use self::document::Document;
-use self::store::ViewBinding;
+use self::store::{Record, ViewBinding};
 use crate::engine::{Found, Kind, Observation, Run, Step};
 use crate::error::{Error, Result};
 use crate::kinds::Scope;
@@ -79,7 +79,7 @@ impl Kind for AwsAuthRows {
         for principal in principals {
             let (row, record) = (document.row(principal)?, records.get(principal));
             let want = wanted.iter().find(|want| want.name == *principal).map(|want| &want.spec.entry);
-            let serves = row.as_ref().zip(want).is_some_and(|(row, want)| self.serves(principal, row, want));
+            let serves = row.as_ref().zip(want).is_some_and(|(row, want)| self.serves(principal, row, record, want));
             let claim = match record {
                 Some(record) if record.owner == owner => Claim::Ours,
                 _ if row.is_none() => continue,
@@ -183,8 +183,9 @@ impl Kind for AwsAuthRows {
 }
 
 impl AwsAuthRows {
-    fn serves(&self, principal: &str, row: &Row, want: &AccessEntrySpec) -> bool {
-        let entry = row.entry(self.0.site());
+    fn serves(&self, principal: &str, row: &Row, record: Option<&Record>, want: &AccessEntrySpec) -> bool {
+        let manifest = record.and_then(|record| record.owner.rsplit('/').next());
+        let entry = row.entry_by(manifest.unwrap_or_default(), self.0.site());
         // A row for nodes may have groups beyond those that they need.
         let wanted = Row::of(principal, want, self.0.owner());
         entry.gives(want)
