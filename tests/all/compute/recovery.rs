@@ -8,7 +8,7 @@ use crate::support::step;
 
 #[test]
 fn nodes_that_fail_to_launch_are_reported_and_made_good() {
-    let rig = Rig::start(json!({"nodeGroups": {"g": {"size": {"min": 1}}}}));
+    let rig = Rig::start(json!({"cluster": {"version": "1.33"}, "nodeGroups": {"g": {"size": {"min": 1}}}}));
     for kind in ["managed", "self-managed"] {
         step(kind);
         rig.sh("sandbox fault --no-capacity c5.large");
@@ -30,7 +30,19 @@ fn nodes_that_fail_to_launch_are_reported_and_made_good() {
     rig.sh("sandbox fault --failed-updates 1");
     rig.try_apply().fails().says("Failed");
     rig.plans(&["update nodeGroups/g disruptive"]);
+    rig.patch(group("own", json!({"type": "self-managed", "size": {"min": 1}})));
     rig.converge();
+
+    step("what an upgrade has left behind must catch up before the next");
+    rig.aws("eks update-cluster-version --name rig --kubernetes-version 1.34");
+    rig.sees("aws eks describe-cluster --name rig --query 'cluster.[version,status]' --output text", "1.34 ACTIVE");
+    let behind = ["node group `g-", "node group `rig-own-", "runs 1.33"];
+    rig.refuses(json!({"cluster": {"version": "1.35"}}), &behind);
+    rig.patch(json!({"cluster": {"version": "1.34"}}));
+    let plan = rig.plan(FILE);
+    for address in ["addons/coredns", "nodeGroups/g", "nodeGroups/own"] {
+        plan.assert_has(address, "update");
+    }
 }
 
 /// Each run is killed one write after the last, so every prefix of the work is a state that a run starts from.

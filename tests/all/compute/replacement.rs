@@ -85,15 +85,6 @@ fn an_upgrade_takes_the_control_plane_then_add_ons_then_nodes() {
     assert_eq!(order, ["cluster", "add-ons", "nodes"]);
     rig.sees("nodes kubernetes.io/os .status.nodeInfo.kubeletVersion | xargs -n1 | cut -d. -f2", "34 34 34");
     assert_eq!(rig.look("addon kube-proxy addonVersion"), "v1.34.0-eksbuild.1");
-
-    step("after someone else's upgrade, add-ons and nodes must catch up before the next");
-    rig.aws("eks update-cluster-version --name rig --kubernetes-version 1.35");
-    rig.sees("aws eks describe-cluster --name rig --query 'cluster.[version,status]' --output text", "1.35 ACTIVE");
-    rig.patch(json!({"cluster": {"version": "1.35"}}));
-    let plan = rig.plan(FILE);
-    for address in ["addons/coredns", "nodeGroups/managed", "nodeGroups/own", "nodeGroups/windows"] {
-        plan.assert_has(address, "update");
-    }
 }
 
 #[test]
