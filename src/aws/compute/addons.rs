@@ -14,10 +14,20 @@ use crate::model::role;
 
 impl Aws {
     pub async fn addons(&self, cluster: &str) -> Result<Vec<LiveAddon>> {
-        let names = self.eks().list_addons().cluster_name(cluster).into_paginator().items().send();
-        let names = names.try_collect().await.during("eks:ListAddons")?;
-        let addons = try_join_all(names.iter().sorted().map(|name| self.addon(cluster, name))).await?;
-        Ok(addons.into_iter().flatten().collect())
+        self.addons_expecting(cluster, &[]).await
+    }
+
+    /// The same, sooner: those that are expected are described without waiting for the list.
+    pub async fn addons_expecting(&self, cluster: &str, expected: &[&str]) -> Result<Vec<LiveAddon>> {
+        let others = async {
+            let names = self.eks().list_addons().cluster_name(cluster).into_paginator().items().send();
+            let names = names.try_collect().await.during("eks:ListAddons")?;
+            let others = names.iter().filter(|name| !expected.contains(&name.as_str()));
+            try_join_all(others.map(|name| self.addon(cluster, name))).await
+        };
+        let expected = try_join_all(expected.iter().map(|name| self.addon(cluster, name)));
+        let (expected, others) = futures::try_join!(expected, others)?;
+        Ok(expected.into_iter().chain(others).flatten().sorted_by(|a, b| a.name.cmp(&b.name)).collect())
     }
 
     pub async fn addon(&self, cluster: &str, name: &str) -> Result<Option<LiveAddon>> {

@@ -54,6 +54,7 @@ fn read(group: &AutoScalingGroup) -> LiveScalingGroup {
         bounds: Bounds { min: group.min_size.unwrap_or_default(), max: group.max_size.unwrap_or_default() },
         size: group.desired_capacity.unwrap_or_default(),
         instances: group.instances().iter().map(read_instance).filter(staying).collect(),
+        load_balancers: [group.target_group_arns(), group.load_balancer_names()].concat(),
         tags: group.tags().iter().map(|tag| (text(tag.key()), text(tag.value()))).collect(),
     }
 }

@@ -52,6 +52,8 @@ pub struct LiveScalingGroup {
     pub size: i32,
     /// Without those that are on their way out.
     pub instances: Vec<Instance>,
+    /// The target groups and classic load balancers that others have attached.
+    pub load_balancers: Vec<String>,
     pub tags: Tags,
 }
 

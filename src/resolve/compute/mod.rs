@@ -51,7 +51,10 @@ async fn live(aws: &Aws, manifest: &Manifest, site: &Site) -> Result<Live> {
         if !site.cluster_is_up() {
             return Ok(Default::default());
         }
-        futures::try_join!(aws.node_groups(cluster), aws.fargate_profiles(cluster), aws.addons(cluster))
+        let wanted = manifest.addons.iter().filter(|(_, addon)| addon.settings().is_some());
+        let wanted: Vec<_> = wanted.map(|(name, _)| name.as_str()).collect();
+        let addons = aws.addons_expecting(cluster, &wanted);
+        futures::try_join!(aws.node_groups(cluster), aws.fargate_profiles(cluster), addons)
     };
     let names = manifest.node_groups.iter().map(|(key, group)| template::name_for(owner, key, group.kind));
     let names: Vec<_> = names.collect();

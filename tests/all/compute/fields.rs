@@ -284,6 +284,9 @@ fn every_field_of_a_self_managed_group() {
     rig.patch(g(json!({"metadataHops": 2})));
     rig.converge();
     assert_eq!(rig.look("scaling g TargetGroupARNs"), target);
+    let before = rig.patch(g(json!({"spot": true})));
+    assert!(rig.plan(FILE).change("nodeGroups/g")["notes"].to_string().contains(target), "a replacement says so");
+    rig.set(before);
 
     leaves_the_size_alone(&rig);
 }

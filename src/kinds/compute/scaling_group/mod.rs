@@ -116,7 +116,9 @@ impl Kind for ScalingGroups {
         let name = GroupName { kind: NodeGroupType::SelfManaged, name: live.name.clone() };
         let call = Call::Delete(self.fleet.evacuation(&name, Drain::recorded(&live.tags)));
         let fields = in_full(&live.name, &live.launching, live.bounds, &live.tags).removed();
-        Ok(vec![Step::new(Action::Delete, call, fields).risk(Risk::Disruptive, fleet::DRAINED)])
+        let step = Step::new(Action::Delete, call, fields).risk(Risk::Disruptive, fleet::DRAINED);
+        let detached = |name| format!("{name} loses these nodes, and is not attached to any successor");
+        Ok(vec![live.load_balancers.iter().map(detached).fold(step, Step::note)])
     }
 
     fn disown(&self, Found { live, .. }: &Found<LiveScalingGroup>) -> Result<Vec<Step<Call>>> {
