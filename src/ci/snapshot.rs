@@ -18,6 +18,7 @@ use tempfile::TempDir;
 
 use super::forge::{Entry, Forge};
 use crate::error::{Doing, Error, Result};
+use crate::manifest::Repository;
 
 const LARGEST_FILE: u64 = 100 << 20;
 const LARGEST_COMMIT: u64 = 2 << 30;
@@ -41,13 +42,34 @@ impl Tree {
         }
     }
 
-    /// The paths that were added, changed or deleted. A forge's own list of them is cut off in a large change.
-    pub fn differences(&self, other: &Self) -> BTreeSet<String> {
-        self.0.keys().chain(other.0.keys()).filter(|path| self.0.get(*path) != other.0.get(*path)).cloned().collect()
+    /// What was added, changed or deleted. A forge's own list of that is cut off in a large change.
+    pub fn differences(&self, other: &Self) -> BTreeSet<Changed> {
+        let differs = |entry: &&Entry| self.0.get(&entry.path) != other.0.get(&entry.path);
+        self.0.values().chain(other.0.values()).filter(differs).map(Changed::from).collect()
     }
 
-    pub fn submodules(&self) -> impl Iterator<Item = &str> {
-        self.0.values().filter(|entry| entry.mode == SUBMODULE).map(|entry| entry.path.as_str())
+    pub fn submodules(&self) -> impl Iterator<Item = Changed> {
+        self.0.values().filter(|entry| entry.mode == SUBMODULE).map(Changed::from)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Changed {
+    pub path: String,
+    /// To git a link or a submodule is one file, but it can stand for a whole directory.
+    may_hold_files: bool,
+}
+
+impl From<&Entry> for Changed {
+    fn from(entry: &Entry) -> Self {
+        Self { path: entry.path.clone(), may_hold_files: [LINK, SUBMODULE].contains(&entry.mode.as_str()) }
+    }
+}
+
+impl Changed {
+    pub fn concerns(&self, repository: &Repository) -> bool {
+        repository.concerns(&self.path)
+            || self.may_hold_files && repository.concerns(&format!("{}/any.yaml", self.path))
     }
 }
 

@@ -10,7 +10,7 @@ mod progress;
 mod summary;
 mod templates;
 #[cfg(test)]
-pub mod tests;
+mod tests;
 mod text;
 
 pub use self::markdown::{Frame, Next, framed, markdown, reads_the_same};

@@ -1,5 +1,7 @@
 //! Plans, reports and problems for a terminal. The styles are dropped on the way out where there is none.
 
+use std::cmp::Reverse;
+
 use anstyle::Style;
 use itertools::Itertools;
 
@@ -19,7 +21,7 @@ pub fn text(plan: &Plan) -> String {
     let target = format!("Cluster {cluster} in {region}, account {account}");
 
     let mut sections = vec![format!("{}\n{}", paint(BOLD, &verdict), paint(DIM, &target))];
-    sections.push(changes.iter().filter_map(callout).join("\n"));
+    sections.push(changes.iter().sorted_by_key(|change| Reverse(change.risk)).filter_map(callout).join("\n"));
     sections.extend(changes.iter().map(change));
     sections.extend(plan.gaps.iter().map(|gap| problem(RED, "not planned", gap)));
     sections.extend(plan.warnings.iter().map(|warning| problem(YELLOW, "warning", warning)));

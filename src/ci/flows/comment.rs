@@ -78,7 +78,8 @@ impl Asked<'_> {
         let posted =
             head.board.plan_of(&job.subject()).map(|plan| plan.marker).filter(|plan| plan.commit == request.head);
         let may_differ = || {
-            job.inputs.shape_the_manifest() && head.divergence.own.iter().any(|path| job.runner.configures_jobs(path))
+            job.inputs.shape_the_manifest()
+                && head.divergence.own.iter().any(|changed| job.runner.configures_jobs(&changed.path))
         };
         if posted.map_or_else(may_differ, |plan| plan.inputs != job.inputs.digest()) {
             return Err(self.decline("Not planned", Refusal::error(&[Refusal::OtherInputs])).await);
@@ -160,8 +161,15 @@ impl Asked<'_> {
                 conclude(proposal.plan(), report)
             }
             Ok(Ended::Refused(refusals, proposal)) => {
-                let error = self.decline("Not applied", Refusal::error(&refusals)).await;
-                if refusals.iter().any(|refusal| matches!(refusal, Refusal::Edited | Refusal::PlanChanged)) {
+                let outdated = refusals.iter().any(|refusal| matches!(refusal, Refusal::Edited | Refusal::PlanChanged));
+                let text = match &proposal {
+                    _ if !outdated => String::new(),
+                    Some(new) => format!("The plan comment now shows plan `{}`.", new.plan().id()),
+                    None => "The plan comment is written anew.".to_owned(),
+                };
+                // The reply comes first: by it, the other jobs of a matrix know that the old id was ours.
+                let error = self.decline_with("Not applied", &text, Refusal::error(&refusals)).await;
+                if outdated {
                     job.best_effort("there is no new plan", self.post_new_plan(deployment, proposal).await);
                 }
                 Err(error)
@@ -239,8 +247,13 @@ impl Asked<'_> {
     }
 
     async fn decline(&self, title: &str, error: Error) -> Error {
+        self.decline_with(title, "", error).await
+    }
+
+    async fn decline_with(&self, title: &str, text: &str, error: Error) -> Error {
         let job = self.job;
-        let (marker, text) = (job.reply_marker("answer", Some(self.comment)), job.message(title, "", error.problems()));
+        let (marker, text) =
+            (job.reply_marker("answer", Some(self.comment)), job.message(title, text, error.problems()));
         job.best_effort("there is no reply", job.reply(self.request.number, marker, &text).await);
         error
     }

@@ -193,7 +193,8 @@ impl Api {
                 }
                 // GitLab answers 409 when two statuses race.
                 None if harmless && (failure.is_uncertain() || failure.is(409)) => {
-                    failures += 1;
+                    // No answer at all is seldom a passing fault, and each try may take a timeout.
+                    failures += if failure.status.is_some() { 1 } else { 2 };
                     (FIRST_PAUSE * 2_u32.pow(failures)).min(LONGEST_PAUSE)
                 }
                 None => return Err(failure),

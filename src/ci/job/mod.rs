@@ -6,6 +6,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
+use itertools::Itertools;
 use tempfile::TempDir;
 
 use super::forge::{Forge, Request, Runner, Stage};
@@ -14,7 +15,7 @@ use super::hold::Hold;
 use super::inputs::{Inputs, written_name};
 use super::marker::Subject;
 use super::outputs;
-use super::snapshot::{Tree, snapshot};
+use super::snapshot::{Changed, Tree, snapshot};
 use crate::deploy::{self, Deployment, Proposal};
 use crate::engine::Interrupt;
 use crate::error::{Error, Result};
@@ -42,14 +43,15 @@ pub struct Files {
 /// How a request and its base have moved apart.
 pub struct Divergence {
     pub base_tip: String,
-    pub own: BTreeSet<String>,
+    pub own: BTreeSet<Changed>,
     /// Without what the request has changed in the same way.
-    pub of_base: BTreeSet<String>,
+    pub of_base: BTreeSet<Changed>,
 }
 
 impl Divergence {
     pub fn base_changes(&self, files: &Files) -> Vec<String> {
-        self.of_base.iter().filter(|path| files.loaded.repository.concerns(path)).cloned().collect()
+        let ours = self.of_base.iter().filter(|changed| changed.concerns(&files.loaded.repository));
+        ours.map(|changed| changed.path.clone()).dedup().collect()
     }
 }
 
@@ -85,9 +87,7 @@ impl<'a> Job<'a> {
         let loaded = loaded?;
 
         // A submodule is empty here, and what it holds would be planned as gone.
-        let is_read =
-            |path: &&str| loaded.repository.concerns(path) || loaded.repository.concerns(&format!("{path}/a.yaml"));
-        if let Some(path) = tree.submodules().find(is_read) {
+        if let Some(Changed { path, .. }) = tree.submodules().find(|module| module.concerns(&loaded.repository)) {
             return Err(Error::new(format!("the manifest reads from `{path}`, which is a submodule"))
                 .help("a commit does not hold a submodule's files: copy them in, or name a chart by its repository"));
         }
@@ -122,7 +122,7 @@ impl<'a> Job<'a> {
         outputs::record_plan(self.runner, proposal)
     }
 
-    pub async fn differences(&self, one: &str, other: &str) -> Result<BTreeSet<String>> {
+    pub async fn differences(&self, one: &str, other: &str) -> Result<BTreeSet<Changed>> {
         Ok(self.tree(one).await?.differences(&*self.tree(other).await?))
     }
 
@@ -136,12 +136,12 @@ impl<'a> Job<'a> {
     }
 
     /// Whether changing these paths can change the plan.
-    pub fn is_touched(&self, files: &Files, paths: &BTreeSet<String>) -> bool {
+    pub fn is_touched(&self, files: &Files, paths: &BTreeSet<Changed>) -> bool {
         let (workflow, from_workflow) = (self.runner.workflow(), self.inputs.shape_the_manifest());
-        paths.iter().any(|path| {
-            files.loaded.repository.concerns(path)
-                || workflow.as_ref() == Some(path)
-                || from_workflow && self.runner.configures_jobs(path)
+        paths.iter().any(|changed| {
+            changed.concerns(&files.loaded.repository)
+                || workflow.as_ref() == Some(&changed.path)
+                || from_workflow && self.runner.configures_jobs(&changed.path)
         })
     }
 

@@ -103,12 +103,9 @@ impl Job<'_> {
 
     /// Passes only if the other targets of a manifest with this name do too.
     pub async fn set_request_status(&self, request: &Request, state: State, description: &str) -> Result<()> {
-        let others = match state {
-            State::Passed => {
-                status::worst_of_namesakes(&self.board(request.number).await?, &self.subject(), &request.head)
-            }
-            _ => None,
-        };
+        // Without the comments there is no telling, and a status that is running must still end.
+        let board = if state == State::Passed { self.board(request.number).await.ok() } else { None };
+        let others = board.and_then(|board| status::worst_of_namesakes(&board, &self.subject(), &request.head));
         match others.filter(|others| *others > state) {
             Some(worse) => self.set_status(&request.head, worse, "Not done on another cluster").await,
             None => self.set_status(&request.head, state, description).await,
