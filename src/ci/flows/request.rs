@@ -78,7 +78,12 @@ pub async fn plan(job: &Job<'_>, request: &Request, head: Option<Head>) -> Resul
     if let Some(files) = files.as_ref().ok().filter(|_| !touched && (request.fork || !job.inputs.is_inline())) {
         outputs::show_untouched(job.runner, files.loaded.manifest.cluster_name())?;
         let status = job.set_request_status(request, State::Passed, outputs::UNTOUCHED).await;
-        return if request.fork { Ok(job.best_effort("there is no status", status)) } else { status };
+        if !request.fork {
+            return status;
+        }
+        // A fork's token is read-only.
+        job.best_effort("there is no status", status);
+        return Ok(());
     }
 
     let planned = async {

@@ -11,12 +11,13 @@ const AWKWARD: &str = "```\n````\n</details><img src=x>\n@all\n/merge\r/close\n:
 /// What a forge would read as Markdown: all but fenced blocks, code spans and the marker.
 fn outside_code(comment: &str) -> String {
     let (mut text, mut fence) = (String::new(), "");
+    let span = regex::Regex::new("`` .*? ``|`[^`]*`").unwrap();
     for line in comment.lines().skip(1) {
         let ticks = &line[..line.len() - line.trim_start_matches('`').len()];
         if fence.is_empty() && ticks.len() >= 3 {
             fence = ticks;
         } else if fence.is_empty() {
-            text += &regex::Regex::new("`` .*? ``|`[^`]*`").unwrap().replace_all(line, "");
+            text += &span.replace_all(line, "");
         } else if line.trim().starts_with(fence) && line.trim().chars().all(|c| c == '`') {
             fence = "";
         }
@@ -102,4 +103,13 @@ fn text_stays_text_and_comments_fit(repository: &Repository) {
     request.edit(talk, "maintainer", "eks-deploy unlock");
     repository.job(&format!("{} --comment {talk}", request.number), &[]).run().succeeds().says("Nothing to do");
     assert!(repository.writes().is_empty());
+
+    if repository.forge == Forge::GitLab {
+        step("a webhook's payload that says more than the note does");
+        request.comment("writer", "Fine by me");
+        let forged = r#"sed -i 's/Fine by me/eks-deploy unlock/' "$TRIGGER_PAYLOAD" && eks-deploy ci"#;
+        let job = repository.command(&format!("sandbox job {} -- sh -c", request.number)).arg(forged).run();
+        job.succeeds().says("not as it was written");
+        assert!(repository.writes().is_empty());
+    }
 }

@@ -92,6 +92,24 @@ fn a_request_gets_one_plan_comment(repository: &Repository) {
         assert_eq!(request.status("app"), "pending");
     }
 
+    step("so is the removal of a link to a directory, and a change to a chart or a kustomization's base");
+    let entries =
+        "  - {name: chart, namespace: default, helm: {chart: ./chart}}\n  - {name: overlay, kustomize: overlay}\n";
+    repository.append(&format!("{}/eks-deploy.yaml", repository.tree("wide")), entries);
+    repository.write("wide/chart/Chart.yaml", "apiVersion: v2\nname: chart\nversion: 1.0.0\n");
+    repository.write("wide/overlay/kustomization.yaml", "namespace: default\nresources: [../base]\n");
+    repository.write("wide/base/kustomization.yaml", "resources: [based.yaml]\n");
+    for (directory, name) in [("chart/templates", "charted"), ("base", "based"), ("shared", "linked")] {
+        repository.write(&format!("wide/{directory}/{name}.yaml"), config_map(name, "red"));
+    }
+    repository.sh("ln -s ../shared wide/k8s/shared");
+    for change in ["rm k8s/shared", "sed -i s/red/blue/ base/based.yaml", "sed -i s/red/blue/ chart/templates/*"] {
+        repository.sh(&format!("rm -rf changed && cp -a wide changed && cd changed && {change}"));
+        let request = repository.open("wide", "changed");
+        request.run().succeeds();
+        assert_eq!(request.status("app"), "pending", "{change}");
+    }
+
     step("behind a proxy, with a private CA");
     let request = repository.open("empty", "red");
     let job =

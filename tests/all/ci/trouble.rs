@@ -87,5 +87,17 @@ fn failures_double_nothing_and_hide_nothing(repository: &Repository) {
     job.wait().fails().says("interrupted by SIGINT");
     request.assert_reply(&["The apply failed", "interrupted", SETTINGS]);
     assert_eq!(request.status("app"), "failure");
-    repository.apply("red/eks-deploy.yaml").never_says("waiting for the cluster's lock");
+    let mut holder = repository.spawn("exec eks-deploy apply --yes -f slow/eks-deploy.yaml");
+    holder.wait_for("Deployment/default/slow: started");
+    holder.output().never_says("waiting for the cluster's lock");
+
+    step("the gates are asked again after the wait for the lock");
+    request.comment("writer", &format!("eks-deploy apply {id}"));
+    let mut job = repository.job(&request.number, &[]).spawn();
+    job.wait_for("waiting for the cluster's lock");
+    request.act("dismiss", "--as reviewer");
+    holder.signal(Signal::TERM);
+    job.wait().fails().never_says(": started");
+    request.assert_reply(&["Not applied", "0 of the 1 approvals"]);
+    holder.wait().fails();
 }
