@@ -19,7 +19,7 @@ use super::snapshot::{Changed, Tree, snapshot};
 use crate::deploy::{self, Deployment, Proposal};
 use crate::engine::Interrupt;
 use crate::error::{Error, Result};
-use crate::manifest::{Loaded, Origin, Repository};
+use crate::manifest::{Addon, Loaded, Origin, Repository, Source, is_unresolved};
 use crate::render;
 
 pub struct Job<'a> {
@@ -38,6 +38,33 @@ pub struct Job<'a> {
 pub struct Files {
     pub loaded: Loaded,
     _snapshot: TempDir,
+}
+
+impl Files {
+    /// A path such as `k8s/{{ aws.region }}` is read only while planning, so until then any file may be the manifest's.
+    fn has_unresolved_path(&self) -> bool {
+        let manifest = &self.loaded.manifest;
+        let of_addons = manifest.addons.values().filter_map(|addon| match addon {
+            Addon::On(settings) => Some(&settings.permissions),
+            _ => None,
+        });
+        let of_roles = manifest.roles.values().map(|role| &role.permissions);
+        let of_accounts = manifest.service_accounts.values().map(|account| &account.permissions);
+        let mut paths: Vec<&String> =
+            of_addons.chain(of_roles).chain(of_accounts).flat_map(|permissions| &permissions.policy_files).collect();
+        for entry in &manifest.kubernetes {
+            match &entry.source {
+                Source::Files(files) => paths.extend(files),
+                Source::Kustomize(directory) => paths.push(directory),
+                Source::Helm(helm) => {
+                    let is_local = helm.repo.is_none() && !helm.chart.contains("://");
+                    paths.extend(helm.values_files.iter().chain(is_local.then_some(&helm.chart)));
+                }
+                Source::Objects(_) | Source::Patch(_) | Source::Secret(_) | Source::Certificate(_) => {}
+            }
+        }
+        paths.into_iter().any(|path| is_unresolved(path))
+    }
 }
 
 /// How a request and its base have moved apart.
@@ -138,11 +165,12 @@ impl<'a> Job<'a> {
     /// Whether changing these paths can change the plan.
     pub fn is_touched(&self, files: &Files, paths: &BTreeSet<Changed>) -> bool {
         let (workflow, from_workflow) = (self.runner.workflow(), self.inputs.shape_the_manifest());
-        paths.iter().any(|changed| {
-            changed.concerns(&files.loaded.repository)
-                || workflow.as_ref() == Some(&changed.path)
-                || from_workflow && self.runner.configures_jobs(&changed.path)
-        })
+        files.has_unresolved_path()
+            || paths.iter().any(|changed| {
+                changed.concerns(&files.loaded.repository)
+                    || workflow.as_ref() == Some(&changed.path)
+                    || from_workflow && self.runner.configures_jobs(&changed.path)
+            })
     }
 
     /// The address of the request that holds the manifest, unless that is `own` or has ended.
