@@ -116,5 +116,7 @@ pub struct Lookups {
     pub rows: BTreeMap<String, Row>,
     pub inventory_namespace: String,
     pub allow_delete: Vec<String>,
+    /// For the objects of a release, which the engine does not know one by one.
+    pub disown: Vec<String>,
     pub warnings: Vec<Problem>,
 }

@@ -67,6 +67,7 @@ async fn ask(cluster: &Connection, loaded: &Loaded) -> Result<(Reach, Lookups)> 
     let mut lookups = Lookups {
         inventory_namespace: manifest.inventory_namespace.clone(),
         allow_delete: manifest.allow_delete.clone(),
+        disown: manifest.disown.clone(),
         ..Lookups::default()
     };
     let reach = cluster.reach().await?;

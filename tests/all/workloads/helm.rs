@@ -95,7 +95,8 @@ fn a_release_recovers_from_failures_and_kills() {
     apps.edit(TEMPLATE, "example.com/issuer-controller", "does-not-exist");
     apps.edit(FILE, "2m", "40s");
     apps.apply_fails().says("an image cannot be pulled").says("pod issuer-controller-");
-    assert!(notes(&apps.planned(), RELEASE).contains("pod issuer-controller-"));
+    let again = apps.planned();
+    assert!(notes(again.assert_actions(&[(RELEASE, "update")]), RELEASE).contains("pod issuer-controller-"));
     apps.edit(TEMPLATE, "does-not-exist", "example.com/issuer-controller");
     apps.edit(FILE, "40s", "2m");
     apps.converge();
@@ -170,12 +171,12 @@ fn a_release_is_adopted_and_leaves_what_must_stay() {
     apps.set("disown: [kubernetes/new]").converge().assert_actions(&[("kubernetes/new", "disown")]);
     apps.write(FILE, kept);
     apps.converge().assert_has("kubernetes/new", "adopt");
-    apps.set("").converge().assert_actions(&[
+    apps.set("disown: [kubernetes/new/ConfigMap/default/stamp]").converge().assert_actions(&[
         ("kubernetes/new", "delete"),
         ("kubernetes/new/ConfigMap/default/in", "delete"),
-        ("kubernetes/new/ConfigMap/default/stamp", "delete"),
+        ("kubernetes/new/ConfigMap/default/stamp", "disown"),
         ("kubernetes/new/PersistentVolumeClaim/default/second", "disown"),
     ]);
     assert_eq!(apps.sh("helm list -q"), "");
-    assert!(apps.has("pvc second") && !apps.has("cm in"));
+    assert!(apps.has("pvc second") && apps.has("cm stamp") && !apps.has("cm in"));
 }

@@ -47,7 +47,7 @@ fn each_kind_is_waited_for() {
     assert_eq!(apps.get("job job", ".status.succeeded"), "1");
 
     step("a cluster is not destroyed under another manifest, and load balancers go first");
-    apps.run("eks-deploy destroy -f minimal.yaml").fails().says("eu-west-1/minimal/apps");
+    apps.run("eks-deploy destroy -f minimal.yaml").fails().says("still use cluster `minimal`: apps");
     apps.run(&format!("eks-deploy destroy -f {FILE} --confirm apps")).succeeds();
     assert!(!apps.has("svc front") && !apps.has("-n kube-system cm eks-deploy.apps.0"));
     apps.sh("kubectl create service loadbalancer by-hand --tcp 80");

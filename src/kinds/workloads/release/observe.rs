@@ -81,7 +81,10 @@ async fn one(
     let (survey, row) = (&observer.survey, observer.row(&id.key()));
     let mut live = Live::new(id, row);
     live.revisions = survey.noting_refusal("Helm's record of releases", history::revisions(&survey.api, id).await)?;
-    live.drifted = live.members.iter().filter(|id| drifted.contains(id)).cloned().collect();
+    // After an upgrade of ours that failed, the difference from the record may be our own doing.
+    if live.state() == Some(State::Ready) {
+        live.drifted = live.members.iter().filter(|id| drifted.contains(id)).cloned().collect();
+    }
     if spec.is_none_or(|spec| !live.is_settled(&spec.inputs)) {
         look_closer(observer, &mut live, spec).await?;
     }

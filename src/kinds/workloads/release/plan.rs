@@ -86,7 +86,7 @@ fn hooks(preview: &Preview, action: Action) -> Vec<&String> {
 fn notes(inputs: &Inputs, live: &Live, preview: &Preview) -> Vec<String> {
     let failure = live.recorded().and_then(|recorded| recorded.failure.as_ref()).or(live.failure.as_ref());
     let why = match (live.state(), failure) {
-        (_, Some(failure)) => Some(format!("the last attempt failed: {failure}")),
+        (_, Some(failure)) => Some(format!("the last attempt failed: {}", failure.lines().map(str::trim).join("; "))),
         (Some(State::Pending), _) => Some(format!("{UNFINISHED}; a revision that it left pending is marked as failed")),
         (Some(State::Ready), _) if !live.is_at_our_revision() => {
             Some(format!("{UNDOES_EDIT}: the release is no longer at the revision that it made"))
@@ -173,8 +173,11 @@ fn leaving(
             kept.push(id.clone());
             continue;
         }
+        let address = format!("{group}/{id}");
+        let covers = |listed: &String| format!("{address}/").starts_with(&format!("{listed}/"));
         let why = match seen {
             Seen::Missing => continue,
+            _ if scope.context.workloads.disown.iter().any(covers) => Some("`disown` names it".to_owned()),
             Seen::There(object) if by_policy(object) => {
                 Some(format!("it is left in place, as its `{}` says", helm::POLICY))
             }
@@ -185,7 +188,7 @@ fn leaving(
             Some(why) => step(Action::Disown, Call::Show, []).note(why),
             None => step(Action::Delete, Call::Show, []).risk(Risk::Destructive, "it is deleted"),
         };
-        shown.push(step.about(format!("{group}/{id}")));
+        shown.push(step.about(address));
     }
     Ok((kept, shown))
 }
