@@ -1,7 +1,6 @@
 //! Plans an EKS cluster and all that runs on it, and applies exactly that plan.
 //!
 //! The command line is the interface. `docs/architecture.md` has the layers.
-#![allow(dead_code, unused_imports)]
 
 mod aws;
 mod ci;

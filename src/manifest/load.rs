@@ -10,7 +10,7 @@ use super::vars::Vars;
 use super::yaml::{File, Node};
 use super::{
     Addon, DEFAULT_ADDONS, Findings, Manifest, Repository, Source, check, extends, interpolate, paths, repository,
-    text, typing, unbuilt, unused,
+    text, typing, unused,
 };
 use crate::error::{Doing, Error, Result};
 
@@ -52,7 +52,6 @@ struct Written {
     passed: Vec<String>,
     /// Those that the manifest's files or a var-file name.
     known: BTreeSet<String>,
-    refused: &'static [&'static str],
 }
 
 /// Inline objects may be Secrets.
@@ -63,10 +62,6 @@ impl std::fmt::Debug for Written {
 }
 
 pub fn load(request: &Request) -> Result<Loaded> {
-    load_refusing(request, unbuilt::FIELDS)
-}
-
-pub(super) fn load_refusing(request: &Request, refused: &'static [&'static str]) -> Result<Loaded> {
     let (repository, file, text) = open(request)?;
     let mut overrides = Vars::default();
     for vars in Error::collect(request.var_files.iter().map(|path| var_file(request, &repository, path)))? {
@@ -77,7 +72,7 @@ pub(super) fn load_refusing(request: &Request, refused: &'static [&'static str])
     let extends::Merged { tree, base, variables } = extends::read(&repository, &file, &text, &overrides)?;
     known.extend(variables);
     let passed = request.vars.iter().map(|(name, _)| name.clone()).collect();
-    let written = Written { tree, extends: base, overrides, passed, known, refused };
+    let written = Written { tree, extends: base, overrides, passed, known };
     interpret(Arc::new(written), repository, &BTreeMap::new())
 }
 
@@ -104,7 +99,6 @@ fn interpret(written: Arc<Written>, repository: Repository, bound: &BTreeMap<Str
     }
     vars.override_with(written.overrides.clone());
     let filled = interpolate::interpolate(&tree, &vars, bound, &mut findings);
-    findings.problems.extend(check::unbuilt(&filled.tree, written.refused));
     let manifest = typing::read::<Manifest>(&filled.tree, &mut findings).map(|mut manifest| {
         manifest.places = Places(Some(Arc::new(filled.tree)));
         manifest.vars = filled.vars;

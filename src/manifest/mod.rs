@@ -26,7 +26,6 @@ mod tests;
 mod text;
 mod types;
 mod typing;
-mod unbuilt;
 mod unused;
 mod vars;
 mod yaml;

@@ -29,27 +29,6 @@ pub fn run(manifest: &Manifest, findings: &mut Findings) {
     findings.problems.extend(problems.into_inner());
 }
 
-/// Refuses each field that matches one of the patterns, such as `nodeGroups.*.spot`.
-pub fn unbuilt(tree: &Node, patterns: &[&str]) -> Vec<Problem> {
-    let matches = patterns.iter().flat_map(|pattern| {
-        pattern.split('.').fold(vec![Vec::new()], |paths, step| {
-            let steps_from = |path: &Vec<String>| match tree.get(path) {
-                Some(Node::List(items, _)) if step == "*" => (0..items.len()).map(|index| index.to_string()).collect(),
-                Some(node) => {
-                    let keys = node.entries().iter().map(|(key, _)| key.text.clone());
-                    keys.filter(|key| step == "*" || key == step).collect()
-                }
-                None => Vec::new(),
-            };
-            let longer = |path| steps_from(path).into_iter().map(move |step| [path.as_slice(), &[step]].concat());
-            paths.iter().flat_map(longer).collect()
-        })
-    });
-    matches
-        .map(|path| tree.nearest(&path).problem(format!("`{}` is not supported yet", dotted(&path)), "remove it"))
-        .collect()
-}
-
 /// A position in the manifest, at which problems are reported.
 #[derive(Clone)]
 struct Field<'a> {

@@ -142,12 +142,3 @@ fn scalars_display_as_they_parse() {
     assert!(Version::new(9) < Version::new(34));
     assert_eq!([3, 10].map(|size| MaxUnavailable::Percent(25).of(size)), [1, 2]);
 }
-
-#[test]
-fn fields_that_are_not_built_are_refused() {
-    let checkout = Checkout::new(&[]);
-    checkout.with("nodeGroups: {a: {}, b: {spot: false}}\nkubernetes: [{name: a, objects: [], wait: no}]").unwrap();
-    let error = load_refusing(&checkout.request("m.yaml"), &["nodeGroups.*.spot", "kubernetes.*.wait", "roles"]);
-    let messages: Vec<_> = error.unwrap_err().into_problems().into_iter().map(|problem| problem.message).collect();
-    assert_eq!(messages, ["`nodeGroups.b.spot` is not supported yet", "`kubernetes[0].wait` is not supported yet"]);
-}

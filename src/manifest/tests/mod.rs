@@ -16,8 +16,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::load::load_refusing;
-use super::{Loaded, Origin, Repository, Request};
+use super::{Loaded, Origin, Repository, Request, load};
 use crate::error::{Problem, Result};
 
 /// Two lines, so what a test adds starts on line 3.
@@ -70,11 +69,6 @@ impl Checkout {
         self.write("m.yaml", format!("{HEAD}{fields}\n{}", if has_cluster { "" } else { CLUSTER }));
         self.load("m.yaml")
     }
-}
-
-/// Takes every field, built or not.
-fn load(request: &Request) -> Result<Loaded> {
-    load_refusing(request, &[])
 }
 
 fn with(fields: &str) -> Result<Loaded> {

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::manifest::{parse_documents, schema, unbuilt};
+use crate::manifest::{parse_documents, schema};
 
 const INTRODUCTION: &str = "# Manifest reference
 
@@ -51,18 +51,6 @@ fn the_schema_accepts_the_examples_and_refuses_mistakes() {
         ["nodeGroup: {}", "nodeGroups: {a: {os: ubuntu}}", "cluster: {existing: a}", "roles: {a: {trust: a, b: c}}"]
     {
         assert_eq!(errors(&format!("{HEAD}{fields}")).len(), 1, "{fields}");
-    }
-}
-
-#[test]
-fn each_field_that_is_refused_as_not_built_exists() {
-    let schema = schema();
-    for path in unbuilt::FIELDS {
-        let found = path.split('.').try_fold(&schema, |field, step| {
-            let mut forms = forms(&schema, field).into_iter();
-            forms.find_map(|form| if step == "*" { element(form) } else { form["properties"].get(step) })
-        });
-        assert!(found.is_some(), "{path}");
     }
 }
 
