@@ -43,7 +43,7 @@ pub enum Command {
     /// Print a manifest that adopts a live cluster; this only reads
     Import(import::Args),
     /// Write a first manifest, its CI workflow, and a CloudFormation template with its roles
-    Init(init::Args),
+    Init(Box<init::Args>),
     /// Print the IAM policy that planning or applying the manifest needs
     Policy(policy::Args),
     /// Check that this runner can reach and use the cluster, and say why not

@@ -7,7 +7,6 @@ use super::network::Network;
 use super::{Owner, Spec, compute, identity, role, workloads};
 use crate::error::Problem;
 use crate::manifest::Version;
-use crate::plan::Target;
 
 /// The account, the network and the cluster: what all other lookups start from.
 #[derive(Clone, Debug)]
@@ -35,11 +34,6 @@ pub struct Site {
 }
 
 impl Site {
-    pub fn target(&self) -> Target {
-        let Owner { region, cluster, .. } = self.owner.clone();
-        Target { account: self.account.clone(), region, cluster }
-    }
-
     /// One of the cluster's outputs (see `model::cluster`), or its placeholder while there is none.
     pub fn cluster_output(&self, output: &str) -> String {
         let live = self.cluster.as_ref().and_then(|cluster| cluster.outputs().remove(output));

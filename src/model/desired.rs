@@ -50,12 +50,6 @@ impl<S> Resource<S> {
         self.place = place;
         self
     }
-
-    #[must_use]
-    pub fn gone(mut self) -> Self {
-        self.gone = true;
-        self
-    }
 }
 
 /// A resource or a milestone, as the graph sees it.

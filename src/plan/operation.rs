@@ -1,6 +1,5 @@
 //! One repeatable piece of work, and the words that describe it.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::Serialize;
@@ -81,13 +80,6 @@ impl Fields {
             self.0.push(Field { path: path.into(), before, after });
         }
         self
-    }
-
-    /// Adds `path.key` for each key whose value differs.
-    #[must_use]
-    pub fn compare_maps<V: Serialize>(self, path: &str, old: &BTreeMap<String, V>, new: &BTreeMap<String, V>) -> Self {
-        let keys: BTreeSet<_> = old.keys().chain(new.keys()).collect();
-        keys.into_iter().fold(self, |fields, key| fields.compare(format!("{path}.{key}"), old.get(key), new.get(key)))
     }
 
     /// Adds a field of something new, unless it is null or empty.

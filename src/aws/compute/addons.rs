@@ -13,11 +13,7 @@ use crate::model::compute::addon::{AddonRole, LiveAddon};
 use crate::model::role;
 
 impl Aws {
-    pub async fn addons(&self, cluster: &str) -> Result<Vec<LiveAddon>> {
-        self.addons_expecting(cluster, &[]).await
-    }
-
-    /// The same, sooner: those that are expected are described without waiting for the list.
+    /// Those that are expected are described without waiting for the list.
     pub async fn addons_expecting(&self, cluster: &str, expected: &[&str]) -> Result<Vec<LiveAddon>> {
         let others = async {
             let names = self.eks().list_addons().cluster_name(cluster).into_paginator().items().send();

@@ -10,6 +10,7 @@ macro_rules! words {
             $($(#[$variant_meta])* #[serde(rename = $word)] $variant,)+
         }
 
+        #[allow(dead_code, reason = "no enum needs every one of these")]
         impl $name {
             pub const ALL: &[Self] = &[$(Self::$variant),+];
 

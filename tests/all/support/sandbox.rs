@@ -38,6 +38,7 @@ impl Sandbox {
 
     /// In namespaces of its own, where all its commands then run. `runner COMMAND` runs one across the wire.
     /// `None`, and a notice, where namespaces cannot be made.
+    #[allow(clippy::explicit_write, reason = "a passing test hides what `eprintln!` prints")]
     pub fn start_isolated() -> Option<Self> {
         match Self::launch("isolated") {
             Ok(mut sandbox) => {
@@ -46,7 +47,6 @@ impl Sandbox {
             }
             Err(status) => {
                 assert_eq!(status.code(), Some(NO_NAMESPACES), "the sandbox did not start; its error is above");
-                // Not `eprintln!`, whose output a passing test would hide.
                 let test = std::thread::current();
                 writeln!(std::io::stderr(), "SKIPPED {}: no network namespaces", test.name().unwrap_or_default())
                     .unwrap();
