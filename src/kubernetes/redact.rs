@@ -69,7 +69,8 @@ pub fn message(said: &str, values: impl IntoIterator<Item = String>) -> String {
         None => said.to_owned(),
     };
     let forms = |value: String| {
-        let quoted = Value::from(value.as_str()).to_string().trim_matches('"').to_owned();
+        let json = Value::from(value.as_str()).to_string();
+        let quoted = json.get(1..json.len() - 1).unwrap_or_default().to_owned();
         let lines: Vec<_> = value.lines().map(|line| line.trim().to_owned()).collect();
         [STANDARD.encode(&value), quoted, value].into_iter().chain(lines)
     };

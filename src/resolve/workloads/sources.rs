@@ -20,6 +20,11 @@ impl Reader<'_> {
         let place = self.place(current, &[source.key()]);
         let place_of = |at: usize| self.place(current, &[source.key(), &at.to_string()]);
         let values = match source {
+            // For `validate`, a path with a reference leads nowhere yet.
+            Source::Files(patterns) if self.online.is_none() && patterns.iter().any(|it| is_unresolved(it)) => {
+                Vec::new()
+            }
+            Source::Kustomize(directory) if self.online.is_none() && is_unresolved(directory) => Vec::new(),
             Source::Files(patterns) => {
                 let documents = documents::in_files(self.loaded, patterns, place_of)?.into_iter();
                 documents.map(|document| (document.value, Origin::written(Some(document.place)))).collect()
@@ -83,6 +88,10 @@ impl Reader<'_> {
         let place = self.place(current, &["helm", "chart"]);
         let archive = self.charts.remove(&current.entry.name).unwrap_or(Ok(None));
         let archive = archive.map_err(|error| error.at(place.clone()));
+        let unbound = self.online.is_none() && entry.values_files.iter().any(|file| is_unresolved(file));
+        if unbound {
+            return archive.map(drop);
+        }
         let values = self.values(current, entry);
         let (Some(archive), values) = (archive?, values?) else { return Ok(()) };
         // A chart may check what it is given, and a reference has no value yet.
