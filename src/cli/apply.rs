@@ -60,13 +60,7 @@ pub async fn carry_out(
     if plan.has_changes() {
         render::stdout(&render::report(plan, &report));
     }
-    Error::check(report.problems)?;
-    if !plan.is_complete() {
-        return Err(
-            Error::new("the plan was incomplete, so only its AWS part was applied").help("plan again for the rest")
-        );
-    }
-    Ok(ExitCode::SUCCESS)
+    report.conclude(plan).map(|()| ExitCode::SUCCESS)
 }
 
 async fn ask() -> Result<()> {

@@ -160,7 +160,7 @@ impl Walk {
                 let same_number = want.as_f64().is_some_and(|want| live.as_f64() == Some(want));
                 // An empty text, such as `clusterIP: ""`, asks the server to choose.
                 let chosen = self.typed && want == "" && path.last_key() == Some("clusterIP");
-                if want != live && !same_number && !chosen && !(self.typed && same_quantity(path, want, live)) {
+                if !(want == live || same_number || chosen || self.typed && same_quantity(path, want, live)) {
                     self.note(path, live, want);
                 }
             }

@@ -44,7 +44,7 @@ pub fn changed(id: &ObjectId, live: &Value, differences: &[Difference]) -> Optio
         // What the server or a controller has assigned stays when it is left out.
         let stays = after.is_null() && id.is_any(&["Service", "PersistentVolumeClaim"]);
         let first_address = before.is_null() && id.is("Service");
-        !stays && !first_address && !(id.is("Pod") && pod_may_change(path))
+        !(stays || first_address || id.is("Pod") && pod_may_change(path))
     };
     let all = paths(id, is_frozen(id, live)).chain(id.is("Pod").then(|| Path::of("spec")));
     all.into_iter().find(|path| differences.iter().filter(counts).any(|difference| difference.path.starts_with(path)))

@@ -37,11 +37,6 @@ impl Loaded {
         })
     }
 
-    /// A file's text, rendered first if its name ends in `.hbs`.
-    pub fn text(&self, path: &str) -> Result<String> {
-        self.source(path).map(|text| template::spell_unbound(&text))
-    }
-
     /// The place of a field in the document or inline object that starts at `document`, or of its nearest ancestor.
     /// This parses the file again, so it is for errors.
     pub fn place_in(&self, document: &Place, path: &[&str]) -> Place {

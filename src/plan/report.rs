@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::{Change, Plan};
-use crate::error::Problem;
+use crate::error::{Error, Problem, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
@@ -26,6 +26,15 @@ pub struct Report {
 impl Report {
     pub fn succeeded(&self) -> bool {
         self.problems.is_empty()
+    }
+
+    /// Fails unless all of a complete plan was applied.
+    pub fn conclude(self, plan: &Plan) -> Result<()> {
+        Error::check(self.problems)?;
+        if plan.is_complete() {
+            return Ok(());
+        }
+        Err(Error::new("the plan was incomplete, so only its AWS part was applied").help("the rest is a new plan"))
     }
 
     /// Each change with what became of it. One that was left half done counts as failed.

@@ -55,12 +55,3 @@ pub async fn tell_outcome(job: &Job<'_>, request: u64, to: Option<u64>, plan: &P
     let told = job.reply(request, marker, &render::outcome(plan, report, job.runner.url().as_deref())).await;
     job.best_effort("the apply's outcome is in this log, but not on the request", told);
 }
-
-/// Fails the job as `eks-deploy apply` would fail.
-pub fn conclude(plan: &Plan, report: Report) -> Result<()> {
-    Error::check(report.problems)?;
-    if plan.is_complete() {
-        return Ok(());
-    }
-    Err(Error::new("the plan was incomplete, so only its AWS part was applied").help("the rest is a new plan"))
-}

@@ -1,6 +1,6 @@
 //! The events that plan a branch, not a request's head: a schedule, a manual run, the merge queue, a closing.
 
-use super::applying::{Ended, attempt, conclude};
+use super::applying::{Ended, attempt};
 use super::nothing;
 use crate::ci::forge::{Stage, State};
 use crate::ci::gate::{Case, Order, Refusal, Replanned};
@@ -44,7 +44,7 @@ pub async fn manual(job: &Job<'_>, branch: Option<String>, commit: &str) -> Resu
     };
     match attempt(job, &deployment, gather, async |_| Ok(())).await? {
         Ended::Refused(refusals, _) => Err(Refusal::error(&refusals).about(format!("plan {id} was not applied"))),
-        Ended::Ran(proposal, report) => conclude(proposal.plan(), report),
+        Ended::Ran(proposal, report) => report.conclude(proposal.plan()),
     }
 }
 

@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use serde_json::json;
 
-use super::applying::{Ended, attempt, conclude, tell_outcome};
+use super::applying::{Ended, attempt, tell_outcome};
 use super::nothing;
 use super::request::{self, API_LAG, Head, is_named, publish};
 use crate::ci::board::Board;
@@ -158,7 +158,7 @@ impl Asked<'_> {
         match attempt(job, deployment, gather, begin).await {
             Ok(Ended::Ran(proposal, report)) => {
                 self.follow_up(deployment, proposal.plan(), &report).await;
-                conclude(proposal.plan(), report)
+                report.conclude(proposal.plan())
             }
             Ok(Ended::Refused(refusals, proposal)) => {
                 let outdated = refusals.iter().any(|refusal| matches!(refusal, Refusal::Edited | Refusal::PlanChanged));

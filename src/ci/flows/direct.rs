@@ -1,6 +1,5 @@
 //! The `command` input's `plan` and `apply`, which work on the workspace's files and pass no gate.
 
-use super::applying::conclude;
 use crate::ci::forge::Runner;
 use crate::ci::inputs::Inputs;
 use crate::ci::outputs;
@@ -63,6 +62,6 @@ impl Direct {
         if proposal.plan().has_changes() {
             outputs::show_report(runner, &proposal, &report);
         }
-        conclude(proposal.plan(), report)
+        report.conclude(proposal.plan())
     }
 }

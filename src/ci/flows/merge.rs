@@ -1,6 +1,6 @@
 //! A push to the default branch: applies the plan that was reviewed on the merged request, or reports what differs.
 
-use super::applying::{Ended, attempt, conclude, tell_outcome};
+use super::applying::{Ended, attempt, tell_outcome};
 use super::nothing;
 use super::request::API_LAG;
 use crate::ci::forge::{Request, State};
@@ -123,7 +123,7 @@ impl Push<'_> {
                 job.best_effort("what is left is not posted", self.post_remainder(deployment, &request).await);
             }
         }
-        conclude(plan, report)
+        report.conclude(plan)
     }
 
     async fn post_remainder(&self, deployment: &Deployment, request: &Request) -> Result<()> {

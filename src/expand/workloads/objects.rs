@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::error::{Error, Place, Result};
+use crate::error::{Place, Result};
 use crate::expand::{Expansion, milestones};
-use crate::model::workloads::{Contents, Group, ObjectId, ObjectSpec, PatchSpec, Path, Placed, is_namespaced};
+use crate::model::workloads::{Contents, Group, ObjectId, ObjectSpec, Placed, is_namespaced};
 use crate::plan::Key;
 
 const TIMEOUT: Duration = Duration::from_secs(600);
@@ -16,14 +16,13 @@ pub struct Objects {
     contents: Contents,
     bodies: Vec<Value>,
     needs: Vec<Key>,
-    ignored: Vec<String>,
     gone: bool,
 }
 
 impl Objects {
     pub fn new(address: impl Into<String>, bodies: Vec<Value>) -> Self {
         let contents = Contents::new(Group { address: address.into(), position: 0, wait: true, timeout: TIMEOUT });
-        Self { contents, bodies, needs: vec![milestones::access()], ignored: Vec::new(), gone: false }
+        Self { contents, bodies, needs: vec![milestones::access()], gone: false }
     }
 
     #[must_use]
@@ -45,19 +44,6 @@ impl Objects {
         self
     }
 
-    #[must_use]
-    pub fn wait(mut self, wait: bool) -> Self {
-        self.contents.group.wait = wait;
-        self
-    }
-
-    /// Leaves a field to someone else once the object exists.
-    #[must_use]
-    pub fn ignoring(mut self, path: &str) -> Self {
-        self.ignored.push(path.to_owned());
-        self
-    }
-
     /// They must be gone before what needs them can start. One that is there and not ours is an error.
     #[must_use]
     pub fn gone(mut self) -> Self {
@@ -75,28 +61,15 @@ impl Objects {
 impl Expansion<'_> {
     /// Returns what to wait for: all of them applied and ready.
     pub fn objects(&mut self, mut objects: Objects) -> Result<Key> {
-        let ignored = Error::collect(objects.ignored.iter().map(|path| Path::parse(path)))?;
         for body in std::mem::take(&mut objects.bodies) {
             let Contents { group, place, .. } = &objects.contents;
             let spec = objects
                 .identify(&body)
                 .and_then(|(id, version)| ObjectSpec::new(id, version, body, group, Some(&self.site.owner.manifest)));
             let spec = spec.map_err(|error| error.about(&group.address).at(place.clone()))?;
-            let placed = Placed { spec: spec.ignoring(ignored.clone()), place: place.clone() };
+            let placed = Placed { spec, place: place.clone() };
             objects.contents.objects.push(placed);
         }
         self.contents(&objects.contents, objects.needs, objects.gone)
-    }
-
-    /// Sets these fields on objects that are someone else's, and undoes that once they are no longer asked for.
-    pub fn patch(&mut self, mut patches: Objects) -> Result<Key> {
-        for body in std::mem::take(&mut patches.bodies) {
-            let Contents { group, place, .. } = &patches.contents;
-            let spec = patches.identify(&body).and_then(|(id, version)| PatchSpec::new(id, version, body, group));
-            let spec = spec.map_err(|error| error.about(&group.address).at(place.clone()))?;
-            patches.contents.patches.push(spec);
-        }
-        patches.contents.namespace = None;
-        self.contents(&patches.contents, patches.needs, patches.gone)
     }
 }

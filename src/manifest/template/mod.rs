@@ -57,7 +57,7 @@ fn with_stand_ins(value: &str) -> String {
 }
 
 /// Writes each reference that is not bound as it is written in a manifest.
-pub fn spell_unbound(text: &str) -> String {
+fn spell_unbound(text: &str) -> String {
     let mut parts = text.split(UNBOUND);
     let mut spelt = parts.next().unwrap_or_default().to_owned();
     for (key, rest) in parts.map(|part| part.split_once(PLACEHOLDER_END).unwrap_or((part, ""))) {

@@ -20,7 +20,7 @@ pub use self::builtin::{BUILT_IN, is_built_in_group, is_namespaced, is_system_na
 pub use self::catalog::{Catalog, Served};
 pub use self::digest::digest;
 pub use self::id::{ObjectId, Rank};
-pub use self::object::{LAST_APPLIED, ObjectSpec, Parameter, encode_string_data, has_placeholder};
+pub use self::object::{LAST_APPLIED, ObjectSpec, Parameter};
 pub use self::patch::PatchSpec;
 pub use self::path::{Part, Path};
 pub use self::release::{Capabilities, ChartId, Hook, Inputs, ReleaseId, ReleaseSpec};

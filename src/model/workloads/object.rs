@@ -137,7 +137,7 @@ impl ObjectSpec {
     }
 }
 
-pub fn has_placeholder(value: &Value) -> bool {
+fn has_placeholder(value: &Value) -> bool {
     match value {
         Value::String(text) => symbolic::is_symbolic(text),
         Value::Array(items) => items.iter().any(has_placeholder),
@@ -148,7 +148,7 @@ pub fn has_placeholder(value: &Value) -> bool {
 
 /// The server does not track who owns the keys that come from `stringData`, so a removed one would stay.
 /// A value with a placeholder waits until it is known.
-pub fn encode_string_data(secret: &mut Value) {
+fn encode_string_data(secret: &mut Value) {
     let Some(Value::Object(strings)) = secret.as_object_mut().and_then(|secret| secret.remove("stringData")) else {
         return;
     };

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::preview::{Member, Preview};
 use super::{Call, Live, Upgrade};
 use crate::engine::Step;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::kinds::Scope;
 use crate::kinds::workloads::object::{cluster_goes, why_kept};
 use crate::kinds::workloads::survey::Seen;
