@@ -4,6 +4,8 @@ SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .PHONY: test soak demo bench install-check lint lint-scripts lint-dependencies lint-rust
 
+# The tests wait about as much as they compute.
+test: export RUST_TEST_THREADS ?= $(shell echo $$((2 * $$(nproc))))
 test:
 	tests/packages base network containers
 	cargo test --locked

@@ -22,9 +22,7 @@ def blob(media_type: str, data: bytes) -> dict[str, object]:
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
-    def reply(
-        self, status: int, body: bytes = b"", headers: dict[str, str] | None = None
-    ) -> None:
+    def reply(self, status: int, body: bytes = b"", headers: dict[str, str] | None = None) -> None:
         self.send_response(status)
         for name, value in {
             "Content-Length": str(len(body)),
@@ -38,28 +36,20 @@ class Handler(BaseHTTPRequestHandler):
 
 class Registry(Handler):
     def do_GET(self) -> None:
-        login = base64.b64decode(
-            self.headers.get("Authorization", "").removeprefix("Basic ")
-        )
+        login = base64.b64decode(self.headers.get("Authorization", "").removeprefix("Basic "))
         if not login.startswith(b"AWS:ecr-password-"):
             self.reply(401, headers={"WWW-Authenticate": 'Basic realm="ecr"'})
             return
         chart = Path("served/leaf-1.0.0.tgz").read_bytes()
-        config = json.dumps(
-            {"apiVersion": "v2", "name": "leaf", "version": "1.0.0"}
-        ).encode()
+        config = json.dumps({"apiVersion": "v2", "name": "leaf", "version": "1.0.0"}).encode()
         parts = {
             "schemaVersion": 2,
             "mediaType": MANIFEST,
             "config": blob("application/vnd.cncf.helm.config.v1+json", config),
-            "layers": [
-                blob("application/vnd.cncf.helm.chart.content.v1.tar+gzip", chart)
-            ],
+            "layers": [blob("application/vnd.cncf.helm.chart.content.v1.tar+gzip", chart)],
         }
         manifest = json.dumps(parts).encode()
-        known = {"1.0.0": manifest, "list": b'{"tags": ["1.0.0"]}'} | {
-            digest(d): d for d in (manifest, config, chart)
-        }
+        known = {"1.0.0": manifest, "list": b'{"tags": ["1.0.0"]}'} | {digest(d): d for d in (manifest, config, chart)}
         if body := known.get(self.path.rpartition("/")[2]):
             self.reply(
                 200,
