@@ -68,6 +68,15 @@ fn every_field_of_an_add_on() {
         rig.sh("aws iam get-role --role-name ebs").contains("system:serviceaccount:kube-system:ebs-csi-controller-sa")
     );
 
+    let statement = json!({"Effect": "Allow", "Action": "kms:CreateGrant", "Resource": "*"});
+    rig.write("ebs.json", json!({"Version": "2012-10-17", "Statement": [statement]}).to_string());
+    let inline_actions = "for name in $(aws iam list-role-policies --role-name ebs --query PolicyNames --output text); do \
+         aws iam get-role-policy --role-name ebs --policy-name $name --query 'PolicyDocument.Statement[].Action' --output text; done";
+    for settings in [json!({"statements": [statement]}), json!({"policyFiles": ["ebs.json"]})] {
+        let plan = [format!("update addons/{EBS}/role none")];
+        rig.round_trip(case(addon(EBS, settings), &plan, inline_actions, "kms:CreateGrant"));
+    }
+
     let role_of_pods = format!(
         "addon {EBS} serviceAccountRoleArn | sed 's|.*/||'; \
          aws eks list-pod-identity-associations --cluster-name rig --query associations[].serviceAccount --output text"

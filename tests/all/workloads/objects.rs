@@ -99,11 +99,15 @@ fn fields_that_are_someone_elses_are_left_to_them() {
 
     step("replicas leave the file while they are still ours alone, and do not dip");
     apps.sh("kubectl -n web autoscale deploy web --min 1 --max 5");
+    let generation = || apps.get("-n web deploy web", ".metadata.generation").parse::<u32>().unwrap();
+    let before = generation();
     apps.edit("k8s/web.yaml", "  replicas: 2\n", "");
     apps.assert_no_changes(FILE);
     apps.edit("k8s/web.yaml", "nginx:1.27", "nginx:1.28");
     assert_eq!(apps.converge().fields(DEPLOYMENT), ["spec.template.spec.containers[web].image"]);
     assert_eq!(replicas(), "2");
+    // Every change of the spec counts, so with only one there was no other number in between.
+    assert_eq!(generation(), before + 1);
 
     step("the autoscaler's number is no change, even with replicas in the file");
     apps.sh(r#"kubectl -n web patch hpa web -p '{"spec": {"minReplicas": 3}}'"#);
