@@ -83,6 +83,7 @@ impl Lock {
         };
         let released = Claim { holder: "unlock".into(), nonce: String::new(), released: true };
         self.records.put_new(&(number + 1).to_string(), &released).await?;
+        self.records.delete(&last.name).await?;
         Ok(Some(last.value.holder))
     }
 

@@ -48,4 +48,12 @@ fn applies_take_turns() {
     waiting.wait_for("in progress");
     sandbox.run(&format!("eks-deploy unlock -f {FILE}")).succeeds().says("Took the lock");
     waiting.wait().fails().says("the cluster's lock was taken away");
+
+    step("unlocking a dead holder leaves one record");
+    sandbox.apply_killed_after(3, &format!("{FILE} --var run=dead")).exits(137);
+    sandbox.run(&format!("eks-deploy unlock -f {FILE}")).succeeds().says("Took the lock");
+    assert_eq!(
+        sandbox.aws("ssm get-parameters-by-path --path /eks-deploy/v1/bare/lock --query 'length(Parameters)'"),
+        1
+    );
 }
