@@ -6,7 +6,8 @@ use futures::future::try_join_all;
 
 use crate::aws::{Aws, Sent, Tolerate};
 use crate::error::{Error, Problem, Result};
-use crate::manifest::{Manifest, Permissions};
+use crate::manifest::Manifest;
+use crate::model::identity::permission_holders;
 use crate::model::role::name_in;
 
 /// The full ARN of each that exists, by name. One that is named by its ARN, and is not there, is an error,
@@ -16,7 +17,7 @@ pub async fn named_roles(aws: &Aws, manifest: &Manifest, destroying: bool) -> Re
     let mut written = arns(manifest);
     // One with a reference in it is made by this manifest.
     written.retain(|(arn, _)| arn.starts_with(&local) && !arn.contains("{{"));
-    let made: BTreeSet<&str> = permissions(manifest).filter_map(|(it, _)| it.role_name.as_deref()).collect();
+    let made: BTreeSet<&str> = permission_holders(manifest).filter_map(|(_, _, it)| it.role_name.as_deref()).collect();
 
     let names: BTreeSet<&str> = written.iter().map(|(arn, _)| name_in(arn)).chain(made.iter().copied()).collect();
     let replies = try_join_all(names.into_iter().map(async |name| {
@@ -46,18 +47,10 @@ fn arns(manifest: &Manifest) -> Vec<(&String, Vec<String>)> {
     let fargate = fargate.map(|(name, it)| (it.role.as_ref(), path(["fargateProfiles", name, "role"])));
     let access = manifest.access.iter().enumerate();
     let access = access.map(|(at, it)| (Some(&it.principal), path(["access", &at.to_string(), "principal"])));
-    let pods = permissions(manifest).map(|(it, path)| (it.role.as_ref(), path));
+    let pods =
+        permission_holders(manifest).map(|(section, name, it)| (it.role.as_ref(), path([section, &name, "role"])));
     let all = itertools::chain!(fixed, nodes, fargate, access, pods);
     all.filter_map(|(arn, path)| Some((arn?, path))).collect()
-}
-
-fn permissions(manifest: &Manifest) -> impl Iterator<Item = (&Permissions, Vec<String>)> {
-    let roles = manifest.roles.iter().map(|(name, it)| (&it.permissions, path(["roles", name, "role"])));
-    let accounts = manifest.service_accounts.iter();
-    let accounts = accounts.map(|(name, it)| (&it.permissions, path(["serviceAccounts", &name.to_string(), "role"])));
-    let addons = manifest.addons.iter();
-    let addons = addons.filter_map(|(name, it)| Some((&it.settings()?.permissions, path(["addons", name, "role"]))));
-    itertools::chain!(roles, accounts, addons)
 }
 
 fn path<const N: usize>(parts: [&str; N]) -> Vec<String> {
