@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::replacement::web;
 use super::rig::{FILE, Rig, group};
-use crate::support::{Cases, soaking};
+use crate::support::Cases;
 
 #[test]
 fn failures_are_reported_and_made_good() {
@@ -139,28 +139,13 @@ fn throttling_and_lost_answers_are_ridden_out(rig: &Rig) {
     rig.sees("instances managed InstanceId | wc -w; instances own InstanceId | wc -w", "1 1");
 }
 
-/// When soaking, each run is killed one write after the last, so every prefix of the work is a state that a run
-/// starts from.
 fn apply_through_kills(rig: &Rig, patch: Value) {
     let inventory = "instances managed InstanceId | wc -w; instances own InstanceId | wc -w; scaling own '[MinSize,MaxSize,DesiredCapacity]'; \
          aws ec2 describe-launch-templates --query 'length(LaunchTemplates)'; aws iam list-roles --query 'length(Roles)'; \
          aws autoscaling describe-auto-scaling-groups --query 'length(AutoScalingGroups)'; nodes kubernetes.io/os .spec.unschedulable";
     let before = rig.look(inventory);
     rig.patch(patch);
-    rig.reset_calls();
-    let stride = if soaking() { 1 } else { 6 };
-    let mut writes = stride;
-    for run in 0.. {
-        assert!(run < 200, "the runs make no headway");
-        if rig.apply_killed_after(writes, FILE).code != 137 {
-            break;
-        }
-        // Taking the lock comes first, and a drain repeats the evictions that a budget refuses.
-        let moved = rig.writes().iter().any(|call| call.service != "ssm" && call.status < 300);
-        writes = if moved { stride } else { writes + 1 };
-        rig.sh(&format!("eks-deploy unlock -f {FILE}"));
-        rig.reset_calls();
-    }
+    rig.run_through_kills("apply --yes", FILE);
     rig.assert_no_changes(FILE);
     rig.sees(inventory, &before);
 }

@@ -90,34 +90,30 @@ fn run_and_clean_up(sandbox: &Sandbox, inputs: &str, event: &str) -> Output {
 /// One test, since containers take turns at podman's store and each that waits would hold a thread.
 #[test]
 fn a_runner_can_clean_up() {
-    Cases::on(|| ())
-        .row("after_a_plan", |()| after_a_plan())
-        .soak_row("after_a_command_on_the_workspace", |()| after_a_command_on_the_workspace())
-        .soak_row("after_a_failure_before_any_plan", |()| after_a_failure_before_any_plan())
-        .soak_row("after_a_drift_check_that_fails", |()| after_a_drift_check_that_fails())
+    Cases::on(a_request)
+        .case(after_a_plan)
+        .soak(after_a_command_on_the_workspace)
+        .soak(after_a_failure_before_any_plan)
+        .soak(after_a_drift_check_that_fails)
         .run();
 }
 
-fn after_a_plan() {
-    let (sandbox, number) = a_request();
-    run_and_clean_up(&sandbox, "", &number).succeeds().says("plan file:");
+fn after_a_plan((sandbox, number): &(Sandbox, String)) {
+    run_and_clean_up(sandbox, "", number).succeeds().says("plan file:");
 }
 
-fn after_a_command_on_the_workspace() {
-    let (sandbox, number) = a_request();
-    run_and_clean_up(&sandbox, "INPUT_COMMAND=plan", &number).succeeds().says("create nodeGroups/general");
+fn after_a_command_on_the_workspace((sandbox, number): &(Sandbox, String)) {
+    run_and_clean_up(sandbox, "INPUT_COMMAND=plan", number).succeeds().says("create nodeGroups/general");
 }
 
-fn after_a_failure_before_any_plan() {
-    let (sandbox, number) = a_request();
+fn after_a_failure_before_any_plan((sandbox, number): &(Sandbox, String)) {
     let absent = "INPUT_ROLE-TO-ASSUME=arn:aws:iam::123456789012:role/absent";
-    run_and_clean_up(&sandbox, absent, &number).fails().says("role/absent");
+    run_and_clean_up(sandbox, absent, number).fails().says("role/absent");
 }
 
-fn after_a_drift_check_that_fails() {
-    let (sandbox, number) = a_request();
-    sandbox.sh(&format!("sandbox pr merge {number}"));
-    run_and_clean_up(&sandbox, "", "--event schedule").fails().says("plan file:");
+fn after_a_drift_check_that_fails((sandbox, _): &(Sandbox, String)) {
+    sandbox.sh("sandbox pr merge $(sandbox pr open base head)");
+    run_and_clean_up(sandbox, "", "--event schedule").fails().says("plan file:");
 }
 
 #[test]

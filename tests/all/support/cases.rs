@@ -19,11 +19,6 @@ pub fn soaking() -> bool {
     std::env::var_os("SOAK").is_some_and(|value| value == "1")
 }
 
-/// After how many writes to kill a run: every number when soaking, and else every third.
-pub fn kill_points() -> impl Iterator<Item = usize> {
-    (1..).step_by(if soaking() { 1 } else { 3 })
-}
-
 #[must_use = "call `run`"]
 pub struct Cases<'a, S> {
     set_up: Box<dyn Fn() -> S + 'a>,

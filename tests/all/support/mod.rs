@@ -15,6 +15,7 @@
 mod cases;
 mod command;
 mod dice;
+mod kills;
 mod output;
 mod plan;
 mod sandbox;
@@ -24,9 +25,10 @@ mod workspace;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-pub use cases::{Cases, kill_points, soaking};
+pub use cases::{Cases, soaking};
 pub use command::{Command, Running};
 pub use dice::Dice;
+pub use kills::kill_points;
 pub use output::Output;
 pub use plan::Plan;
 pub use sandbox::{Call, Sandbox};

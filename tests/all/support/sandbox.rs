@@ -117,15 +117,6 @@ impl Sandbox {
         self.run(&format!("eks-deploy apply --yes -f {file}")).succeeds()
     }
 
-    /// Applies until `writes` writes have taken effect. Exits with 137 if the run got that far.
-    #[track_caller]
-    pub fn apply_killed_after(&self, writes: usize, file: &str) -> Output {
-        let fault = format!("sandbox fault --after-writes {writes} --kill $$");
-        let output = self.run(&format!("{fault} && exec eks-deploy apply --yes -f {file}"));
-        self.sh("sandbox fault --clear");
-        output
-    }
-
     #[track_caller]
     pub fn assert_no_changes(&self, file: &str) {
         self.plan(file).assert_actions(&[]);

@@ -37,12 +37,11 @@ fn live(sandbox: &Sandbox, kills: [Option<usize>; 4]) -> Vec<(String, usize)> {
     let stages = STAGES.iter().zip(kills).map(|((stage, command), kill)| {
         step(&format!("{stage}, killed after {kill:?} writes"));
         if let Some(writes) = kill {
-            let killed =
-                sandbox.run(&format!("sandbox fault --after-writes {writes} --kill $$ && exec eks-deploy {command}"));
+            let killed = sandbox.killed_after(writes, command);
             // The number of writes varies a little, since the lock is renewed by the clock.
             assert!([137, 0].contains(&killed.code), "{killed}");
             // Waiting for the lock to expire has a test of its own.
-            sandbox.sh("sandbox fault --clear && eks-deploy unlock");
+            sandbox.sh("eks-deploy unlock");
         }
         sandbox.reset_calls();
         sandbox.sh(&format!("eks-deploy {command}"));
