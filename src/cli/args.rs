@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use super::{apply, convert, destroy, doctor, history, import, init, kubeconfig, plan, policy, token};
+use super::{apply, convert, destroy, import, init, kubeconfig, plan, policy, token};
 use crate::deploy::{Deployment, Overrides};
 use crate::error::Result;
 use crate::manifest::{self, Origin};
@@ -35,7 +35,7 @@ pub enum Command {
     /// Plan again, and apply
     Apply(apply::Args),
     /// List the latest applies, and who made them
-    History(history::Args),
+    History(Report),
     /// Delete all that the manifest owns
     Destroy(destroy::Args),
     /// Apply only the certificate renewals that are due
@@ -51,7 +51,7 @@ pub enum Command {
     /// Print the IAM policy that planning or applying the manifest needs
     Policy(policy::Args),
     /// Check that this runner can reach and use the cluster, and say why not
-    Doctor(doctor::Args),
+    Doctor(Report),
     /// Print a kubeconfig for the cluster
     Kubeconfig(kubeconfig::Args),
     /// Print a token for the cluster, as a kubeconfig's `exec` expects it
@@ -128,6 +128,20 @@ impl Common {
             in_job: base.in_job,
         }
     }
+}
+
+/// The flags of a command that only reports.
+#[derive(Args)]
+pub struct Report {
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
 }
 
 fn key_value(text: &str) -> Result<(String, String), &'static str> {

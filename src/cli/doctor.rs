@@ -6,24 +6,12 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::Common;
+use super::args::{Format, Report};
 use crate::error::Result;
 use crate::setup::doctor::{self, Check, Verdict};
 use crate::{manifest, render};
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
-}
-
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
-enum Format {
-    #[default]
-    Text,
-    Json,
-}
-
-pub async fn run(common: &Common, args: &Args) -> Result<ExitCode> {
+pub async fn run(common: &Common, args: &Report) -> Result<ExitCode> {
     let checks = doctor::examine(manifest::load(&common.request())?, &common.overrides()).await;
     let healthy = checks.iter().all(|check| check.status != Verdict::Failed);
     render::stdout(&match args.format {
