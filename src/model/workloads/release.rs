@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{Catalog, Group, ObjectId, ObjectSpec, Path, Preview, digest};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ReleaseId {
     pub namespace: String,
     pub name: String,

@@ -36,6 +36,25 @@ fn an_address_brings_what_it_needs_and_nothing_else() {
 }
 
 #[test]
+fn an_object_that_one_chart_has_taken_from_another_is_no_drift() {
+    let apps = Apps::start();
+    let give_to = |holder: &str| {
+        for chart in ["one", "two"] {
+            apps.write(&format!("{chart}/Chart.yaml"), format!("{{apiVersion: v2, name: {chart}, version: 1.0.0}}"));
+            let moving = if chart == holder { config_map("moving", holder) } else { String::new() };
+            apps.write(&format!("{chart}/templates/all.yaml"), format!("{}\n---\n{moving}", config_map(chart, "1")));
+        }
+    };
+    give_to("one");
+    apps.entries(&["name: one, helm: {chart: one}", "name: two, helm: {chart: two}"]).applied();
+    give_to("two");
+    apps.tool("apply --yes --only kubernetes/two").succeeds();
+    apps.tool("plan").succeeds().never_says("outside this manifest");
+    apps.converge().assert_actions(&[("kubernetes/one", "update")]);
+    assert_eq!(apps.get("cm moving", ".data.key"), "two");
+}
+
+#[test]
 fn a_variable_comes_from_a_plain_parameter() {
     let apps = Apps::start();
     let put = |kind: &str, name: &str, value: &str| {

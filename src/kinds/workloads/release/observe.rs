@@ -38,37 +38,44 @@ pub fn without_cluster(wanted: &[Resource<WorkloadSpec>]) -> Vec<Found<workloads
 pub async fn observe(observer: &Observer<'_>) -> Result<Vec<Found<workloads::Live>>> {
     let wanted = releases(observer.wanted).map(|spec| (&spec.inputs.id, Some(spec)));
     let unwanted = observer.unwanted.iter().filter_map(|(_, row)| Some((&row.release()?.id, None)));
-    let rows = releases(observer.wanted).filter_map(|spec| observer.row(&spec.inputs.id.key()));
-    let recorded: Vec<_> = rows.flat_map(Row::objects).collect();
-    let listed =
-        observer.survey.labelled(recorded.iter().map(|it| &it.id).collect(), helm::SELECTOR, helm::MANAGER).await?;
+    let mut recorded = Vec::new();
+    for id in releases(observer.wanted).map(|spec| &spec.inputs.id) {
+        recorded.extend(observer.row(&id.key()).into_iter().flat_map(Row::objects).map(|applied| (id, applied)));
+    }
+    let listed = observer
+        .survey
+        .labelled(recorded.iter().map(|(_, it)| &it.id).collect(), helm::SELECTOR, helm::MANAGER)
+        .await?;
     let drifted = drifted(observer, recorded, listed).await?;
     try_join_all(wanted.chain(unwanted).map(|(id, spec)| one(observer, id, spec, &drifted))).await
 }
 
-async fn drifted(
+/// By release, since one that an object has moved out of has a stale record of it until its own upgrade.
+type Drifted<'a> = HashSet<(&'a ReleaseId, &'a ObjectId)>;
+
+async fn drifted<'a>(
     observer: &Observer<'_>,
-    recorded: Vec<&Applied>,
+    recorded: Vec<(&'a ReleaseId, &'a Applied)>,
     listed: HashMap<ObjectId, Value>,
-) -> Result<HashSet<ObjectId>> {
-    let unlisted = recorded.iter().filter(|applied| !listed.contains_key(&applied.id));
+) -> Result<Drifted<'a>> {
+    let unlisted = recorded.iter().map(|(_, applied)| applied).filter(|applied| !listed.contains_key(&applied.id));
     let fetched =
         observer.survey.fetch(unlisted.map(|applied| (&applied.id, applied.version.as_str())).collect()).await?;
     let (mut drifted, mut scaled) = (HashSet::new(), Vec::new());
-    for applied in recorded {
+    for (release, applied) in recorded {
         let seen = fetched.get(&applied.id);
         match listed.get(&applied.id).or(seen.and_then(Seen::object)) {
             None if matches!(seen, Some(Seen::Unreadable)) || applied.expires => {}
             Some(object) if applied.expires && is_terminating(object) => {}
             Some(object) if is_intact(applied, object, helm::MANAGER) => {
                 let holds = managed::holds(&managed::fields_of(object, helm::MANAGER), &Path::replicas());
-                scaled.extend((applied.replicas.is_some() && !holds).then_some(&applied.id));
+                scaled.extend((applied.replicas.is_some() && !holds).then_some((release, &applied.id)));
             }
-            _ => drop(drifted.insert(applied.id.clone())),
+            _ => drop(drifted.insert((release, &applied.id))),
         }
     }
-    let autoscaled = observer.autoscaled(scaled.iter().copied()).await?;
-    drifted.extend(scaled.into_iter().filter(|id| !autoscaled.contains(id)).cloned());
+    let autoscaled = observer.autoscaled(scaled.iter().map(|(_, id)| *id)).await?;
+    drifted.extend(scaled.into_iter().filter(|(_, id)| !autoscaled.contains(id)));
     Ok(drifted)
 }
 
@@ -76,7 +83,7 @@ async fn one(
     observer: &Observer<'_>,
     id: &ReleaseId,
     spec: Option<&ReleaseSpec>,
-    drifted: &HashSet<ObjectId>,
+    drifted: &Drifted<'_>,
 ) -> Result<Found<workloads::Live>> {
     let (survey, row) = (&observer.survey, observer.row(&id.key()));
     let mut live = Live::new(id, row);
@@ -86,7 +93,7 @@ async fn one(
     }
     // After an upgrade of ours that failed, the difference from the record may be our own doing.
     if live.state() == Some(State::Ready) {
-        live.drifted = live.members.iter().filter(|id| drifted.contains(id)).cloned().collect();
+        live.drifted = live.members.iter().filter(|member| drifted.contains(&(id, *member))).cloned().collect();
     }
     if spec.is_none_or(|spec| !live.is_settled(&spec.inputs)) {
         look_closer(observer, &mut live, spec).await?;
@@ -145,6 +152,7 @@ async fn look_closer(observer: &Observer<'_>, live: &mut Live, spec: Option<&Rel
         members.iter().map(|spec| &spec.id).chain(spec.into_iter().flat_map(|it| &it.members)).collect();
     let elsewhere: HashSet<_> = observer.staying().filter(|id| !here.contains(id)).collect();
     live.wanted_elsewhere = live.members.iter().filter(|id| elsewhere.contains(id)).cloned().collect();
+    live.drifted.retain(|id| !elsewhere.contains(id));
     let leaving = live.members.iter().filter(|id| !members.iter().any(|spec| spec.id == **id));
     let hooks = live.preview.iter().flat_map(Preview::running_hooks).map(Rendered::id);
     for id in leaving.chain(hooks).chain(live.hooks.iter().map(|hook| &hook.id)) {
