@@ -128,8 +128,11 @@ impl Scheduler<'_> {
             if self.halted() {
                 return Ok(Ended::Halted);
             }
-            // It stays so if this future is dropped halfway.
+            // It stays so if this future is dropped halfway, and so does all that shows a part of it.
             outcome.set(Outcome::Failed);
+            for shown in (index + 1..task.operations.end).take_while(|next| self.operations[*next].only_shows()) {
+                self.outcomes[shown].set(Outcome::Failed);
+            }
             let verb = operation.action.to_string();
             let result = self.reporting(&run, &verb, &operation.address, self.perform(operation, &run)).await;
             result.map_err(|error| error.at(operation.place.clone()))?;

@@ -56,4 +56,6 @@ pub struct ReleaseBefore {
     pub deployed: Option<Value>,
     /// With those that the rollout adds or deletes.
     pub members: Vec<Before>,
+    /// Those that the rollout runs.
+    pub hooks: Vec<ObjectId>,
 }

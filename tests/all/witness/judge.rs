@@ -18,6 +18,8 @@ pub struct Evidence<'a> {
     pub written: BTreeSet<String>,
     /// It exited with 0. Otherwise any part of the plan may be left undone.
     pub finished: bool,
+    /// The objects that a rollback says it has made anew.
+    pub remade: BTreeSet<String>,
     /// The last apply did not finish, so this one may go over objects that are right already.
     pub resumes: bool,
     /// The entry under which each object was last planned.
@@ -105,6 +107,9 @@ impl Evidence<'_> {
     fn of_planned(&self, key: &str, promise: &Promise, was: Option<&Value>, is: Option<&Value>) -> Vec<String> {
         let action = promise.action;
         let is_same = was.zip(is).is_some_and(|(was, is)| uid(was) == uid(is));
+        if action == Action::Delete && self.remade.contains(key) && is.is_some() && !is_same {
+            return Vec::new();
+        }
         let came_and_expired = || self.written.contains(key) && object::expires(&promise.expected(None, &json!({})));
         let as_planned = match action {
             Action::Create => was.is_none() && (is.is_some() || came_and_expired()),

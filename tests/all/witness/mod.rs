@@ -23,6 +23,8 @@ use crate::workloads::{Apps, FILE};
 
 /// What others add to an object is theirs, and stays. A fresh install does not have it.
 const SOMEONE_ELSES: &str = "example.com/theirs";
+const IS_REMADE: &str = "had been deleted, and is a new object";
+const IS_NOT_UNDONE: &str = "is a hook: if it has run, that is not undone";
 
 struct Witness {
     api: Api,
@@ -31,6 +33,8 @@ struct Witness {
     found: BTreeSet<String>,
     /// The objects that a plan said it leaves in place.
     left: BTreeSet<String>,
+    /// The hooks that a rollback said it does not undo, until a plan names them again.
+    not_undone: BTreeSet<String>,
     holders: BTreeMap<String, String>,
     readable_groups: BTreeSet<String>,
     unfinished: bool,
@@ -49,8 +53,8 @@ impl Witness {
     fn of(apps: Apps) -> Self {
         let api = Api::connect(&apps);
         let found = api.objects().into_keys().collect();
-        let (left, holders, readable_groups) = Default::default();
-        Self { api, apps, found, left, holders, readable_groups, unfinished: false, findings: Vec::new() }
+        let (left, not_undone, holders, readable_groups) = Default::default();
+        Self { api, apps, found, left, not_undone, holders, readable_groups, unfinished: false, findings: Vec::new() }
     }
 
     /// Plans and applies to the end. An apply may stop once, to have the next plan show what the first could not see.
@@ -96,7 +100,9 @@ impl Witness {
     fn roll_back(&mut self) {
         let before = self.api.objects();
         let Round { output, after, .. } = self.attempt("");
-        output.fails().says("was rolled back");
+        let output = output.fails().says("was rolled back");
+        let remade = self.named(&output, IS_REMADE);
+        self.not_undone.extend(self.named(&output, IS_NOT_UNDONE));
         let (before, after) = (self.installed(&before), self.installed(&after));
         let mut findings = Vec::new();
         for key in before.keys().chain(after.keys()).filter(|key| !key.starts_with("Job")).collect::<BTreeSet<_>>() {
@@ -107,6 +113,9 @@ impl Witness {
                 ));
                 continue;
             };
+            if (object::uid(was) != object::uid(is)) != remade.contains(*key) {
+                findings.push(format!("the rollback does not tell truly whether {key} is a new object"));
+            }
             let mut was = (*was).clone();
             let excused: Vec<_> =
                 [&was, is].into_iter().flat_map(object::controllers_fields).chain(object::allocated(is)).collect();
@@ -141,6 +150,7 @@ impl Witness {
             after: &after,
             written: self.written(),
             finished,
+            remade: self.named(&output, IS_REMADE),
             resumes: self.unfinished,
             holders: &self.holders,
             api: &self.api,
@@ -153,6 +163,7 @@ impl Witness {
 
         self.unfinished = !finished;
         for (key, promise) in promises.objects.into_iter().filter(|_| finished) {
+            self.not_undone.remove(&key);
             if promise.action == Action::Disown {
                 self.left.insert(key);
             } else {
@@ -172,6 +183,7 @@ impl Witness {
         let mut findings = Vec::new();
         for key in ours.keys().chain(theirs.keys()).collect::<BTreeSet<_>>() {
             let (ours, theirs) = match (ours.get(key), theirs.get(key)) {
+                _ if self.not_undone.contains(*key) => continue,
                 (Some(ours), Some(theirs)) => (*ours, *theirs),
                 (Some(_), None) if self.left.contains(*key) => continue,
                 (Some(one), None) | (None, Some(one)) if object::expires(one) => continue,
@@ -209,6 +221,12 @@ impl Witness {
         let is_record = |object: &Value| object::is_inventory(object) || object::recorded_release(object).is_some();
         let new = objects.iter().filter(|(key, _)| !self.found.contains(*key));
         new.filter(|(_, object)| !is_record(object) && !object::is_controllers(object)).collect()
+    }
+
+    /// The objects of which an error says this.
+    fn named(&self, output: &Output, words: &str) -> BTreeSet<String> {
+        let named = output.stderr.lines().filter_map(|line| line.split_once(words));
+        named.map(|(key, _)| key.trim().replace(self.apps.env("NS"), "$NS")).collect()
     }
 
     fn written(&self) -> BTreeSet<String> {

@@ -21,7 +21,15 @@ fn a_bad_image_ends_with_the_old_pods_serving(source: &str) -> Apps {
 
     write(&apps, source, "crashes", &[config_map("new", "1")]);
     apps.tool("plan").succeeds().says("if the rollout fails, `kubernetes/app` is put back");
-    apps.apply_fails().says("crash").says("kubernetes/app was rolled back").says("Put back as it was");
+    let old = apps.get("cm old", ".metadata.uid");
+    let output = apps.apply_fails().says("crash").says("kubernetes/app was rolled back").says("Put back as it was");
+    // Helm deletes what a chart drops before it waits for the rest.
+    if source == CHART {
+        output.says("ConfigMap/$NS/old had been deleted, and is a new object").never_says("settings had been deleted");
+    } else {
+        output.never_says("had been deleted");
+    }
+    assert_eq!(apps.get("cm old", ".metadata.uid") != old, source == CHART);
     assert_eq!(apps.get("deploy web", ".spec.template.spec.containers[0].image}{.status.readyReplicas"), "web:11");
     assert!(apps.get("pods", ".items[*].metadata.uid").contains(&pod));
     assert_eq!(
@@ -57,6 +65,20 @@ fn a_chart_is_put_back_and_helm_agrees() {
     assert_eq!(statuses, ["superseded", "failed", "superseded", "failed", "superseded", "deployed"]);
     assert_eq!(history[2]["description"], "Rollback to 1");
     apps.run("helm get manifest app --revision 3").succeeds().says("web:1");
+}
+
+#[test]
+fn a_hook_that_has_run_is_not_said_to_be_undone_or_unstarted() {
+    let apps = Apps::start();
+    let hook = "{apiVersion: v1, kind: ConfigMap, metadata: {name: hook, annotations: {helm.sh/hook: pre-upgrade}}}";
+    write(&apps, CHART, "web:1", &[]);
+    apps.applied();
+    write(&apps, CHART, "crashes", &[hook.to_owned()]);
+    apps.apply_fails()
+        .says("ConfigMap/$NS/hook is a hook: if it has run, that is not undone")
+        .says("Failed, or done in part + create kubernetes/app/ConfigMap/$NS/hook")
+        .never_says("Not started");
+    assert!(apps.has("cm hook"));
 }
 
 #[test]

@@ -160,7 +160,8 @@ impl<'a> Upgrading<'a> {
         let doomed =
             doomed.map(|it| Before::unwritten(&it.id, &it.version, group, helm::MANAGER, Some(it.object.clone())));
         let (row, members) = (session.inventory.row(&id.key()), written.chain(doomed).collect());
-        session.journal.note_release(group, ReleaseBefore { id: id.clone(), row, deployed, members });
+        let hooks = inspection.running_hooks().map(|hook| hook.rendered.id().clone()).collect();
+        session.journal.note_release(group, ReleaseBefore { id: id.clone(), row, deployed, members, hooks });
         Ok(())
     }
 

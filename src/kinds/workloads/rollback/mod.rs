@@ -6,7 +6,7 @@
 mod object;
 mod release;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::{join_all, try_join_all};
 use itertools::Itertools;
@@ -17,7 +17,8 @@ use super::journal::{Before, Rollout};
 use super::session::Session;
 use crate::engine::{Run, Undone};
 use crate::error::{Error, Problem, Result};
-use crate::model::workloads::{Record, Row, State};
+use crate::kubernetes::uid;
+use crate::model::workloads::{ObjectId, Record, Row, State};
 
 pub async fn roll_back(session: &Session, run: &Run<'_>) -> Undone {
     let mut undone = Undone::default();
@@ -28,14 +29,8 @@ pub async fn roll_back(session: &Session, run: &Run<'_>) -> Undone {
         let address = &rollout.group.address;
         run.note(&format!("{address} has failed, and is put back as it was"));
         session.restart_clock(&rollout.group);
-        let mut staying = Vec::new();
-        let outcome = rollout.put_back(session, &mut undone, &mut staying, run).await;
-        undone.problems.extend(match outcome {
-            Ok(()) => {
-                let but = if staying.is_empty() { String::new() } else { format!(", but for {}", staying.join(", ")) };
-                let told = Problem::new(format!("{address} was rolled back: it is as it was before this apply{but}"));
-                vec![told.help("the manifest still asks for the change: mend it, or revert it")]
-            }
+        undone.problems.extend(match rollout.put_back(session, &mut undone.addresses, run).await {
+            Ok(outcomes) => vec![rollout.report(&outcomes)],
             Err(error) => error.about(format!("the rollback of {address} has failed too")).into_problems(),
         });
     }
@@ -43,13 +38,39 @@ pub async fn roll_back(session: &Session, run: &Run<'_>) -> Undone {
 }
 
 impl Rollout {
+    fn befores(&self) -> impl Iterator<Item = &Before> {
+        let members = self.release.iter().flat_map(|release| &release.members);
+        self.objects.iter().map(|(before, _)| before).chain(members)
+    }
+
+    /// Tells of the rollback, and of each object that it could not give back.
+    fn report(&self, outcomes: &BTreeMap<ObjectId, Restored>) -> Problem {
+        let mut message = format!("{} was rolled back: it is as it was before this apply", self.group.address);
+        let staying =
+            outcomes.iter().filter(|(_, outcome)| matches!(outcome, Restored::Stays)).map(|(id, _)| id).join(", ");
+        if !staying.is_empty() {
+            message = format!("{message}, but for {staying}");
+        }
+        let mut lines = vec![message];
+        for before in self.befores() {
+            if let (Some(was), Restored::Back(now)) = (&before.live, &outcomes[&before.id])
+                && uid(was) != uid(now)
+            {
+                lines.push(format!("  {} had been deleted, and is a new object with the earlier fields", before.id));
+            }
+        }
+        for hook in self.release.iter().flat_map(|release| &release.hooks) {
+            lines.push(format!("  {hook} is a hook: if it has run, that is not undone"));
+        }
+        Problem::new(lines.join("\n")).help("the manifest still asks for the change: mend it, or revert it")
+    }
+
     async fn put_back(
         &self,
         session: &Session,
-        undone: &mut Undone,
-        staying: &mut Vec<String>,
+        undone: &mut BTreeSet<String>,
         run: &Run<'_>,
-    ) -> Result<()> {
+    ) -> Result<BTreeMap<ObjectId, Restored>> {
         let inventory = &session.inventory;
         let unsettled = self.objects.iter().filter(|(before, _)| !before.id.is_precious()).filter_map(|(before, _)| {
             let row = inventory.row(&before.id.key()).filter(|row| row.state == State::Ready)?;
@@ -57,12 +78,10 @@ impl Rollout {
         });
         try_join_all(unsettled.map(async |(key, row)| inventory.commit(&key, Some(row)).await)).await?;
 
-        let members = self.release.iter().flat_map(|release| &release.members);
-        let all = self.objects.iter().map(|(before, _)| before).chain(members).collect_vec();
         let mut outcomes = BTreeMap::new();
         // What pods read goes back before the pods do, and what is new goes once nothing uses it.
         let order = |before: &&Before| (before.live.is_none(), before.id.rank());
-        for (_, wave) in &all.iter().copied().sorted_by_key(order).chunk_by(order) {
+        for (_, wave) in &self.befores().sorted_by_key(order).chunk_by(order) {
             let restore = async |before: &Before| {
                 let restored = Box::pin(before.restore(session, run)).await;
                 restored.map(|restored| (before.id.clone(), restored)).map_err(|error| error.about(&before.id))
@@ -77,9 +96,8 @@ impl Rollout {
             ready.map_err(|error| error.about(format!("{id} is back, and is not ready")))?;
         }
         for (id, outcome) in &outcomes {
-            match outcome {
-                Restored::Stays => staying.push(id.to_string()),
-                _ => drop(undone.addresses.insert(self.group.address_of(id))),
+            if !matches!(outcome, Restored::Stays) {
+                undone.insert(self.group.address_of(id));
             }
         }
         // By a foreign row, the next plan learns of an object that this one could not see.
@@ -97,9 +115,9 @@ impl Rollout {
         try_join_all(rows.map(commit)).await?;
         if let Some(release) = &self.release {
             release.record(session, &self.group, &outcomes).await?;
-            undone.addresses.insert(self.group.address.clone());
+            undone.insert(self.group.address.clone());
         }
-        Ok(())
+        Ok(outcomes)
     }
 }
 
