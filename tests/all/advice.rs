@@ -96,6 +96,7 @@ fn a_roll_to_a_larger_type_in_ones_own_template_is_priced_and_counted(sandbox: &
     sandbox.sh("sandbox quota L-1216C47A 19");
     let plan = sandbox.run(&format!("eks-deploy plan -f {FILE}")).succeeds();
     plan.says("needs 12 more on-demand vCPUs").says("2 in place of its t3.medium").says("USD more a month");
+    sandbox.run(&format!("eks-deploy apply --yes -f {FILE}")).fails().stderr_has("VcpuLimitExceeded");
     sandbox.sh("sandbox quota L-1216C47A 20");
     assert_no_warning(sandbox);
     sandbox.sh("sandbox quota L-1216C47A 1024");
